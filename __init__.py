@@ -1,0 +1,22 @@
+"""Orthoscout: a QGIS plugin, and a Python package with `train_detector` and `detect`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .engine.api import detect, train_detector
+
+__all__ = ["detect", "train_detector"]
+
+
+def classFactory(iface: Any) -> Any:
+    from .plugin import Plugin
+
+    return Plugin()
+
+
+def __getattr__(name: str) -> Any:
+    # QGIS imports this file too, and must never load the engine.
+    if name in __all__:
+        return getattr(import_module(".engine.api", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

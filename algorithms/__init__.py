@@ -1,0 +1,1 @@
+"""The Processing provider and its algorithms: parameters in, a job out, results to sinks."""

@@ -1,0 +1,56 @@
+"""Running a job for an algorithm, with its events shown in Processing's log and progress bar."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from qgis.core import QgsGeometry, QgsProcessingFeedback
+
+from .. import jobs
+from ..bridge import network, process, provider_copy
+from ..bridge.rasters import Imagery
+
+#: Processing logs each change of the progress text, so the time left is given only now and then.
+TIME_LEFT_EVERY = 0.1
+
+
+def run(
+    make_job: Callable[[tuple[jobs.Raster, ...]], jobs.Job],
+    imagery: Sequence[Imagery],
+    wanted: Callable[[Imagery], tuple[QgsGeometry | None, float | None]],
+    folder: Path,
+    feedback: QgsProcessingFeedback,
+) -> jobs.Result:
+    """Imagery that the engine can't open is first copied through QGIS, for the ground and metres a pixel `wanted`."""
+
+    def copied(index: int) -> jobs.Raster:
+        feedback.setProgressText(f"Reading {imagery[index].raster.name} through QGIS")
+        return provider_copy.copy(imagery[index], *wanted(imagery[index]), folder / f"{index}.tif", feedback)
+
+    rasters = [item.raster if item.is_file else copied(index) for index, item in enumerate(imagery)]
+    while True:
+        try:
+            return process.run(make_job(tuple(rasters)), _reporter(feedback), feedback.isCanceled, network.proxy_variables())
+        except jobs.UnreadableRasterError as error:
+            paths = [None if raster.copied else raster.path for raster in rasters]
+            if error.path not in paths:
+                raise
+            rasters[paths.index(error.path)] = copied(paths.index(error.path))
+
+
+def _reporter(feedback: QgsProcessingFeedback) -> Callable[[jobs.Event], None]:
+    shown = ("", -1)
+
+    def report(event: jobs.Event) -> None:
+        nonlocal shown
+        if isinstance(event, jobs.Progress):
+            feedback.setProgress(100 * event.fraction)
+            if (moment := (event.stage, math.floor(event.fraction / TIME_LEFT_EVERY))) != shown:
+                shown = moment
+                feedback.setProgressText(str(event))
+        elif isinstance(event, jobs.Log):
+            (feedback.pushWarning if event.warning else feedback.pushInfo)(event.text)
+        else:
+            feedback.pushInfo(str(event))
+
+    return report

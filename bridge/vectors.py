@@ -1,0 +1,116 @@
+"""Features to the engine and back. Every change of CRS is made here, with the project's datum transformations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from qgis.core import (
+    NULL,
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsCsException,
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsField,
+    QgsFields,
+    QgsGeometry,
+    QgsProcessingContext,
+    QgsProcessingFeatureSource,
+    QgsVectorFileWriter,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QMetaType
+
+from ..jobs import ImageryError, LabelError, OutputError, Vector, field_text
+
+FIELD_TYPES = {str: QMetaType.Type.QString, float: QMetaType.Type.Double, int: QMetaType.Type.LongLong}
+
+
+def fields(kinds: Mapping[str, type]) -> QgsFields:
+    return QgsFields([QgsField(name, FIELD_TYPES[kind]) for name, kind in kinds.items()])
+
+
+class Drawn:
+    """Labels or areas as the user sees them now, with unsaved edits, filters and selection applied."""
+
+    def __init__(
+        self,
+        source: QgsProcessingFeatureSource,
+        field: str | None,
+        usual: Sequence[str],
+        context: QgsProcessingContext,
+    ) -> None:
+        """`field`, or else the first of `usual` that exists, goes to the engine under the name `usual[0]`."""
+        self._crs, self._context, self._column = source.sourceCrs(), context, usual[0]
+        found = [index for name in ([field] if field else usual) if (index := source.fields().lookupField(name)) >= 0]
+        if field and not found:
+            names = ", ".join(source.fields().names()) or "none"
+            raise LabelError(f"{source.sourceName()} has no field '{field}'. Its fields are: {names}.")
+        columns = (found[0] if found else -1, source.fields().lookupField("source"))
+        self._rows = []
+        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+        for feature in source.getFeatures(QgsFeatureRequest(), unchecked):
+            values = [feature[index] if index >= 0 else None for index in columns]
+            name, raster = (None if value == NULL else field_text(value) for value in values)
+            if name is None and self._column == "zone":
+                name = str(feature.id())
+            geometry = feature.geometry()
+            geometry.convertToStraightSegment()
+            self._rows.append((geometry, [name, raster]))
+
+    def shapes(self, crs: QgsCoordinateReferenceSystem) -> list[QgsGeometry]:
+        """The shapes where QGIS draws them on a raster in `crs`. A layer with no CRS is drawn in the project's."""
+        project = self._context.project().crs() if self._context.project() else QgsCoordinateReferenceSystem()
+        source, target = (one if one.isValid() else project for one in (self._crs, crs))
+        transform = QgsCoordinateTransform(source, target, self._context.transformContext())
+        shapes = []
+        for geometry, _ in self._rows:
+            shapes.append(QgsGeometry())
+            with suppress(QgsCsException):
+                moved = QgsGeometry(geometry)
+                moved.transform(transform)
+                shapes[-1] = moved
+        return shapes
+
+    def save(self, path: Path, systems: Sequence[QgsCoordinateReferenceSystem]) -> Vector:
+        """One copy for each different CRS among `systems`, which are those of the job's rasters."""
+        layers = [systems.index(crs) for crs in systems]
+        columns = fields({self._column: str, "source": str})
+        options = QgsVectorFileWriter.SaveVectorOptions()
+        for index in sorted(set(layers)):
+            options.layerName = f"crs{index}"
+            features = [QgsFeature(columns) for _ in self._rows]
+            for feature, shape, (_, values) in zip(features, self.shapes(systems[index]), self._rows, strict=True):
+                feature.setGeometry(shape)
+                feature.setAttributes(values)
+            writer = QgsVectorFileWriter.create(
+                str(path), columns, Qgis.WkbType.Unknown, systems[index], self._context.transformContext(), options
+            )
+            if writer.errorMessage() or not writer.addFeatures(features):
+                raise OutputError(f"Can't write the temporary file {path}: {writer.errorMessage()}")
+            del writer
+            options.actionOnExistingFile = QgsVectorFileWriter.ActionOnExistingFile.CreateOrOverwriteLayer
+        return Vector(str(path), per_raster=tuple(f"crs{index}" for index in layers))
+
+
+class Results:
+    """The engine's features, on their way to another CRS."""
+
+    def __init__(self, path: str, transform: QgsCoordinateTransform) -> None:
+        options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
+        options.skipCrsValidation = True
+        self._layer, self._transform = QgsVectorLayer(path, "results", "ogr", options), transform
+        try:
+            if self._layer.hasFeatures() == Qgis.FeatureAvailability.FeaturesAvailable:
+                transform.transformBoundingBox(self._layer.extent())
+        except QgsCsException as error:
+            raise ImageryError("The raster lies outside what the output CRS can show. Choose another CRS.") from error
+
+    def features(self, columns: QgsFields) -> Iterator[QgsFeature]:
+        for found in self._layer.getFeatures(QgsFeatureRequest().setCoordinateTransform(self._transform)):
+            feature = QgsFeature(columns)
+            feature.setGeometry(found.geometry())
+            # The first attribute is the GeoPackage's own `fid`.
+            feature.setAttributes(found.attributes()[1:])
+            yield feature

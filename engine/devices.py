@@ -1,0 +1,39 @@
+"""Where torch runs, and at what precision."""
+
+import torch
+
+from .monitor import Monitor
+
+#: A full GPU, and an operator that a device lacks.
+FAILURES = (torch.OutOfMemoryError, NotImplementedError)
+
+
+def choose(wanted: str, monitor: Monitor) -> torch.device:
+    if wanted != "cpu":
+        for name, backend in (("cuda", torch.cuda), ("mps", torch.mps)):
+            if wanted in {"auto", name} and backend.is_available():
+                return torch.device(name)
+        if wanted != "auto":
+            monitor.warn(f"There is no {wanted.upper()} device, so the CPU is used.")
+    return torch.device("cpu")
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Only where it is native: emulated bf16 is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # oneDNN's answer honours a limit on the instruction set, but also says yes to AVX-512 that only emulates bf16.
+    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return device.type == "cpu" and native and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+
+
+def fall_back(device: torch.device, error: Exception, monitor: Monitor) -> torch.device:
+    """The device on which to go on after one of `FAILURES`."""
+    if device.type == "cpu":
+        raise error
+    monitor.warn(f"The {device.type.upper()} device failed ({str(error).splitlines()[0]}), so the CPU takes over.")
+    return torch.device("cpu")

@@ -1,0 +1,118 @@
+"""Where a raster's pixels lie on the map, and how long map units are on the ground."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import rasterio.warp
+import shapely
+from affine import Affine
+from rasterio._err import CPLE_BaseError
+from rasterio.crs import CRS
+from rasterio.io import DatasetReader
+from rasterio.transform import GCPTransformer, RPCTransformer
+
+from ...jobs import ImageryError
+from .. import boxes
+from ..boxes import Array
+
+WGS84 = "EPSG:4326"
+EQUATOR_RADIUS_M, ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014
+#: QGIS draws an image with no georeference below the x axis, a map unit to a pixel.
+UNREFERENCED = Affine.scale(1, -1)
+_transformer_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The mapping between raster pixels and map units."""
+
+    #: Raster pixels to map units. Only a best fit where there is a `transformer`.
+    transform: Affine
+    crs: CRS | None
+    #: GDAL's own, for ground control points and rational polynomials.
+    transformer: Any = None
+
+    @classmethod
+    def of(cls, dataset: DatasetReader, crs: CRS | None) -> Self:
+        """The placement of `dataset`, with `crs` in place of its own when given."""
+        if not dataset.transform.is_identity:
+            return cls(dataset.transform, crs or dataset.crs or None)
+        points, points_crs = dataset.gcps
+        if len(points) >= 3:
+            transformer, own = GCPTransformer(points), points_crs
+        elif dataset.rpcs:
+            transformer, own = RPCTransformer(dataset.rpcs), CRS.from_string(WGS84)
+        else:
+            return cls(UNREFERENCED, crs or dataset.crs or None)
+        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * (dataset.width, dataset.height)
+        on_map = cls(UNREFERENCED, None, transformer).to_map(corners)
+        fit = np.linalg.lstsq(np.c_[corners, np.ones(4)], on_map)[0]
+        return cls(Affine(*fit.T.ravel()), crs or own or None, transformer)
+
+    def to_map(self, pixels: Array) -> Array:
+        if self.transformer is None:
+            return boxes.apply(self.transform, pixels)
+        with _transformer_lock:
+            return np.column_stack(self.transformer.xy(pixels[:, 1], pixels[:, 0], offset="ul"))
+
+    def to_pixels(self, points: Array) -> Array:
+        if self.transformer is None:
+            return boxes.apply(~self.transform, points)
+        with _transformer_lock:
+            return np.column_stack(self.transformer.rowcol(*points.T, op=np.positive)[::-1])
+
+    def footprint(self, width: int, height: int) -> shapely.Polygon:
+        outline = shapely.box(0, 0, width, height)
+        if self.transformer is not None:
+            outline = outline.segmentize(max(width, height) / 16)
+        return shapely.transform(outline, self.to_map)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether this is a plain picture, which has no place on the map even if it was given a CRS."""
+        return self.transform == UNREFERENCED
+
+    @property
+    def pixel_units(self) -> Array:
+        """The two sides of a pixel, in map units."""
+        a, b, _, d, e, _ = self.transform[:6]
+        return np.hypot((a, b), (d, e))
+
+    def metres_per_unit(self, points: Array) -> Array | None:
+        """The ground length (N, 2) of a map unit along x and y at each point, or None with no georeference."""
+        if self.crs is None or self.is_bare:
+            return None
+        if not (self.crs.is_geographic or self.crs.is_projected):
+            return np.full(points.shape, self.crs.units_factor[1])
+        step = self.pixel_units.min()
+        around = points + np.array([(0, 0), (step, 0), (0, step)])[:, None]
+        degrees = reproject(around.reshape(-1, 2), self.crs, WGS84).reshape(around.shape)
+        if not (np.abs(degrees[..., 1]) <= 90).all():
+            raise ImageryError(f"The raster's coordinates aren't on the Earth in {self.crs}. Assign its true CRS.")
+        longitude, latitude = np.radians(degrees).T
+        normal = EQUATOR_RADIUS_M / np.sqrt(1 - ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
+        radius, height = normal * np.cos(latitude), normal * (1 - ECCENTRICITY_SQUARED) * np.sin(latitude)
+        cartesian = np.stack([radius * np.cos(longitude), radius * np.sin(longitude), height], -1)
+        return np.linalg.norm(cartesian[:, 1:] - cartesian[:, :1], axis=-1) / step
+
+
+def reproject(points: Array, source: CRS | str, target: CRS | str) -> Array:
+    """Points (N, 2) in another CRS. All are NaN if any has no place there."""
+    try:
+        return np.column_stack(rasterio.warp.transform(source, target, *points.T))
+    except CPLE_BaseError:
+        return np.full(points.shape, np.nan)
+
+
+def reproject_shapes(shapes: Any, source: CRS | None, target: CRS | None) -> Any:
+    """One geometry, or an array of them, in another CRS. Without both CRSs, coordinates stay as they are."""
+    if source is None or target is None or source == target:
+        return shapes
+    points = reproject(shapely.get_coordinates(shapes), source, target)
+    if np.isfinite(points).all():
+        return shapely.transform(shapes, lambda _: points)
+    if isinstance(shapes, np.ndarray):
+        return np.array([reproject_shapes(shape, source, target) for shape in shapes], object)
+    return shapely.Polygon()

@@ -1,0 +1,151 @@
+"""A scene: a raster, a choice of its bands, and its place on the ground."""
+
+import datetime
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Self
+
+import numpy as np
+import shapely
+from rasterio.crs import CRS
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.io import DatasetReader
+
+from ...jobs import ImageryError, OptionError, Raster
+from ..boxes import Array
+from . import bands
+from .dataset import open_raster, reading, source_name
+from .ground import Placement
+
+DATE_TAGS = ("DATE", "ACQUISITION_DATE", "ACQUISITIONDATETIME", "DATE_ACQUIRED", "SENSING_TIME", "PRODUCT_START_TIME")
+DATE = re.compile(r"(?<![0-9a-zA-Z])((?:19[7-9]|20\d)\d)([-_]?)(\d\d)\2(\d\d)(?![0-9a-fA-F])")
+
+
+@dataclass(frozen=True)
+class Scene:
+    raster: Raster
+    name: str
+    date: str | None
+    width: int
+    height: int
+    placement: Placement
+    #: In map units, as is every geometry that goes with a scene.
+    footprint: shapely.Polygon
+    #: The band number of each role, in the order that they are read.
+    bands: dict[str, int]
+    alpha: int | None
+    has_mask: bool
+    #: Red, green and blue (3, entries), then opacity, for a paletted raster.
+    palette: Array | None
+    #: Band number, lowest and highest value of each no-data range.
+    nodata: tuple[tuple[int, float, float], ...]
+    eight_bit: bool
+    #: PIXEL_SIZE, which counts only where there is no georeference.
+    stated_pixel_size: float | None
+
+    @classmethod
+    def open(
+        cls,
+        raster: Raster,
+        chosen_bands: str | None = None,
+        pixel_size: float | None = None,
+        roles: Sequence[str] | None = None,
+    ) -> Self:
+        """Describe `raster`. With `roles` it has those bands, in that order."""
+        name = source_name(raster)
+        with reading(raster), open_raster(raster) as dataset:
+            _check_usable(dataset, name)
+            palette = _palette(dataset)
+            alpha = bands.alpha_band(dataset)
+            available = bands.roles(dataset, alpha)
+            if chosen_bands:
+                chosen = bands.parse(chosen_bands, roles)
+                count = dataset.count if palette is None else 3
+                if not all(1 <= number <= count for number in chosen.values()):
+                    raise OptionError(f"BANDS is '{chosen_bands}', but {name} has bands 1 to {count}.")
+                available = available | chosen if roles else chosen
+                alpha = None if alpha in chosen.values() else alpha
+            placement = Placement.of(dataset, CRS.from_user_input(raster.crs) if raster.crs else None)
+            own = [(n, value, value) for n, value in enumerate(dataset.nodatavals, 1) if value is not None]
+            first = next(iter(available.values())) - 1 if palette is None else 0
+            scene = cls(
+                raster=raster,
+                name=name,
+                date=_date(dataset, name),
+                width=dataset.width,
+                height=dataset.height,
+                placement=placement,
+                footprint=placement.footprint(dataset.width, dataset.height),
+                bands=available,
+                alpha=alpha,
+                has_mask=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
+                palette=palette,
+                nodata=(*(own if raster.use_file_nodata else ()), *raster.nodata),
+                eight_bit=palette is not None or (dataset.dtypes[first], dataset.scales[first]) == ("uint8", 1),
+                stated_pixel_size=pixel_size,
+            )
+        return scene.with_roles(roles) if roles else scene
+
+    def with_roles(self, roles: Sequence[str]) -> Self:
+        return replace(self, bands=bands.match(self.name, self.bands, roles))
+
+    @property
+    def crs(self) -> CRS | None:
+        return self.placement.crs
+
+    def answers_to(self, source: str) -> bool:
+        """Whether a label's `source` names this raster, by file or by layer."""
+        names = (self.name, PurePath(self.name).stem, self.raster.name or self.name)
+        given = (source.strip(), source_name(Raster(source.strip())))
+        return not {name.casefold() for name in names}.isdisjoint(name.casefold() for name in given)
+
+    def metres_per_unit(self, points: Array) -> Array | None:
+        """The ground length (N, 2) of a map unit along x and y at each point, or None where that is unknown."""
+        measured = self.placement.metres_per_unit(points)
+        if measured is None and self.stated_pixel_size:
+            return np.full(points.shape, self.stated_pixel_size / np.sqrt(self.placement.pixel_units.prod()))
+        return measured
+
+    @property
+    def pixel_size(self) -> float | None:
+        """The side in metres of a square as large as a pixel at the scene's centre."""
+        metres = self.metres_per_unit(shapely.get_coordinates(self.footprint.centroid))
+        return None if metres is None else float(np.sqrt(metres.prod() * abs(self.placement.transform.determinant)))
+
+    def describe_extent(self) -> str:
+        return describe_bounds(self.footprint.bounds) + (f" in {self.crs.to_string():.40}" if self.crs else "")
+
+
+def describe_bounds(bounds: Sequence[float]) -> str:
+    west, south, east, north = bounds
+    return f"x {west:.9g} to {east:.9g}, y {south:.9g} to {north:.9g}"
+
+
+def _check_usable(dataset: DatasetReader, name: str) -> None:
+    if not dataset.count:
+        raise ImageryError(f"{name} holds several rasters. Choose one, such as {(dataset.subdatasets or ['?'])[0]}.")
+    if any("complex" in kind for kind in dataset.dtypes):
+        raise ImageryError(f"{name} holds complex numbers. Convert it to amplitude first.")
+    if dataset.transform.is_degenerate:
+        raise ImageryError(f"The pixels of {name} have no size on the map. Georeference it again.")
+
+
+def _palette(dataset: DatasetReader) -> Array | None:
+    if dataset.colorinterp[0] != ColorInterp.palette:
+        return None
+    colours = dataset.colormap(1)
+    return np.array([colours[index] for index in range(len(colours))], np.uint8).T
+
+
+def _date(dataset: DatasetReader, name: str) -> str | None:
+    """When the picture was taken, from its tags or its name. TIFF's own date is when the file was saved."""
+    tags = {key.upper(): value for key, value in (dataset.tags() | dataset.tags(ns="IMAGERY")).items()}
+    for text in (*(tags.get(key, "") for key in DATE_TAGS), name):
+        for year, _, month, day in DATE.findall(text):
+            try:
+                return datetime.date(int(year), int(month), int(day)).isoformat()
+            except ValueError:
+                continue
+    return None

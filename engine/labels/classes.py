@@ -1,0 +1,77 @@
+"""One class table from the names that people typed, and the CLASSES option."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from itertools import combinations
+
+from ...jobs import LabelError, OptionError
+from ..monitor import Monitor
+
+MAX_CLASSES = 200
+#: In place of a class index: an object whose class is empty, and one whose class wasn't picked.
+UNKNOWN, UNWANTED = -1, -2
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of a class are equal."""
+    name = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"^(-?\d+)\.0*$", r"\1", name)
+
+
+def parse(text: str) -> dict[str, list[str]]:
+    """CLASSES as each new name with the names that it stands for."""
+    groups: dict[str, list[str]] = {}
+    for group in filter(str.strip, text.split(";")):
+        name, equals, rest = group.partition("=")
+        members = [member.strip() for member in (rest if equals else name).split(",") if member.strip()]
+        if not members or not name.strip():
+            raise OptionError(f"CLASSES should look like aircraft=Airplane,Jet;ship. '{group}' doesn't.")
+        for member in members:
+            groups.setdefault(name.strip() if equals else member, []).append(member)
+    return groups
+
+
+def index(names: Iterable[str | None], classes: str | None, monitor: Monitor) -> tuple[list[str], dict[str | None, int]]:
+    """The class names, and the class index of every spelling in `names`."""
+    counts = Counter(names)
+    if empty := counts.pop(None, 0):
+        monitor.warn(f"{empty} labels have no class. They count as neither objects nor background.")
+    spellings: dict[str, str] = {}
+    for name, _ in counts.most_common():
+        if name is not None:
+            spellings.setdefault(fold(name), name.strip())
+
+    groups = parse(classes or "") or {name: [name] for _, name in sorted(spellings.items())}
+    if len(groups) > MAX_CLASSES:
+        raise LabelError(
+            f"The labels have {len(groups)} classes, and the limit is {MAX_CLASSES}. "
+            "Check that CLASS_FIELD is the class and not an identifier, or merge classes with CLASSES."
+        )
+    numbers: dict[str, int] = {}
+    for number, members in enumerate(groups.values()):
+        for member in members:
+            if numbers.setdefault(fold(member), number) != number:
+                raise OptionError(f"CLASSES puts '{member}' in two classes. Keep it in one.")
+    present = ", ".join(list(spellings.values())[:20])
+    for name, members in groups.items():
+        absent = [member for member in members if fold(member) not in spellings]
+        if absent == members:
+            raise LabelError(f"CLASSES asks for '{name}', but no label is {' or '.join(absent)}. They are: {present}.")
+        if absent:
+            monitor.warn(f"No label is {' or '.join(absent)}, which CLASSES names. They are: {present}.")
+    for first, second in combinations(groups, 2):
+        if _near_miss(fold(first), fold(second)):
+            monitor.warn(
+                f"'{first}' and '{second}' are trained as two classes. "
+                f"If they are one, merge them in CLASSES: {first}={first},{second}"
+            )
+    lookup = {name: numbers.get(fold(name), UNWANTED) for name in counts if name is not None}
+    return list(groups), {None: UNKNOWN, **lookup}
+
+
+def _near_miss(first: str, second: str) -> bool:
+    same_digits = re.findall(r"\d+", first) == re.findall(r"\d+", second)
+    return same_digits and difflib.SequenceMatcher(None, first, second).ratio() >= 0.8

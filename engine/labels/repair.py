@@ -1,0 +1,54 @@
+"""Drawn shapes as objects on a scene: repaired, clipped, and each there once."""
+
+from collections import Counter
+
+import numpy as np
+import shapely
+
+from .. import boxes
+from ..boxes import Array
+from ..imagery.scene import Scene
+from .table import polygonal
+
+DUPLICATE_IOU = 0.5
+OUTSIDE = "lay outside the imagery and were left out"
+
+
+def repair(shapes: Array, classes: Array, scene: Scene, tally: Counter[str]) -> tuple[Array, Array]:
+    """Shapes and classes of the usable objects. What had to be done is added to `tally`."""
+    parts = shapely.get_num_geometries(shapes)
+    tally["had several parts, each taken as an object"] += int((parts > 1).sum())
+    tally["were empty or had no area, and were left out"] += int((shapely.is_missing(shapes) | (parts == 0)).sum())
+    shapes, rows = shapely.get_parts(shapes, return_index=True)
+    classes = classes[rows]
+
+    crossed = ~shapely.is_valid(shapes)
+    shapes = polygonal(shapes)
+    solid = ~shapely.is_empty(shapes)
+    tally["were empty or had no area, and were left out"] += int((~solid).sum())
+    tally["crossed themselves and were repaired"] += int((crossed & solid).sum())
+    shapes, classes = shapes[solid], classes[solid]
+
+    clipped = polygonal(shapely.intersection(shapes, scene.footprint))
+    inside = ~shapely.is_empty(clipped)
+    large = shapely.area(clipped) >= abs(scene.placement.transform.determinant)
+    tally[OUTSIDE] += int((~inside).sum())
+    tally["were smaller than a pixel and were left out"] += int((inside & ~large).sum())
+    tally["overhung the imagery and were clipped"] += int(
+        (large & (shapely.area(clipped) < 0.999 * shapely.area(shapes))).sum()
+    )
+    shapes, classes = clipped[large], classes[large]
+
+    single = distinct(shapes, classes)
+    tally["were drawn twice and were counted once"] += int((~single).sum())
+    return shapes[single], classes[single]
+
+
+def distinct(shapes: Array, classes: Array) -> Array:
+    """A mask that keeps the first of any shapes of one class that are mostly the same."""
+    first, second = shapely.STRtree(shapes).query(shapes)
+    pairs = (first < second) & (classes[first] == classes[second])
+    first, second = first[pairs], second[pairs]
+    shared = shapely.area(shapely.intersection(shapes[first], shapes[second]))
+    same = shared > DUPLICATE_IOU * (shapely.area(shapes[first]) + shapely.area(shapes[second]) - shared)
+    return boxes.survivors(len(shapes), first[same], second[same])

@@ -1,0 +1,44 @@
+"""The one label table, which every source of labels or areas is read into."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from rasterio.crs import CRS
+
+from ..boxes import Array
+from ..imagery.ground import reproject_shapes
+from ..imagery.scene import Scene
+
+
+@dataclass(frozen=True)
+class Table:
+    """Three object arrays (N,), as they were drawn: nothing is repaired yet."""
+
+    shapes: Array
+    #: A class or a zone for each shape, or None where it was left empty.
+    names: Array
+    #: The raster that each shape belongs to, or None for all of them.
+    sources: Array
+    crs: CRS | None = None
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __getitem__(self, index: Array) -> Table:
+        return Table(self.shapes[index], self.names[index], self.sources[index], self.crs)
+
+    def on(self, scene: Scene) -> Table:
+        """The rows that belong to `scene`, in its map units."""
+        mine = {source: source is None or scene.answers_to(source) for source in set(self.sources)}
+        rows = self[np.array([mine[source] for source in self.sources], bool)]
+        return Table(reproject_shapes(rows.shapes, self.crs, scene.crs), rows.names, rows.sources, scene.crs)
+
+
+def polygonal(shapes: Array) -> Array:
+    """Each shape as a valid polygon or multipolygon, which is empty where it has no area."""
+    repaired = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    for index in np.flatnonzero(shapely.get_type_id(repaired) == shapely.GeometryType.GEOMETRYCOLLECTION):
+        parts = shapely.get_parts(repaired[index])
+        repaired[index] = shapely.union_all(parts[shapely.area(parts) > 0])
+    return np.where(shapely.area(repaired) > 0, repaired, shapely.Polygon())

@@ -1,0 +1,36 @@
+"""Output files, which appear whole or not at all."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..jobs import OutputError
+
+
+def check(path: str, overwrite: bool, inputs: Iterable[str | None]) -> None:
+    """Refuse a target that can't or mustn't be written, before any work is done."""
+    target = Path(path)
+    if any(source and Path(source).resolve() == target.resolve() for source in inputs):
+        raise OutputError(f"{target} is also an input or another output of this job. Choose another file.")
+    if target.is_dir():
+        raise OutputError(f"{target} is a folder. Give the name of a file.")
+    if target.exists() and not overwrite:
+        raise OutputError(f"{target} already exists. Choose another name, or allow it to be overwritten (--overwrite).")
+    with whole(target):
+        pass
+
+
+@contextmanager
+def whole(target: Path) -> Iterator[Path]:
+    """A path to write in place of `target`. On success that file, and any sidecars, move into place."""
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".orthoscout-", dir=target.parent) as folder:
+            yield Path(folder, target.name)
+            for written in Path(folder).iterdir():
+                written.replace(target.with_name(written.name))
+    except OSError as error:
+        raise OutputError(
+            f"Can't write {target}: {error.strerror or error}. Free some space, or choose another folder."
+        ) from error

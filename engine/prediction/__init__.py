@@ -1,0 +1,1 @@
+"""A model over a scene: windows, a runtime, merging, and features out."""

@@ -1,0 +1,73 @@
+"""What runs a model on a window: OpenVINO on a CPU, without torch, or torch on a GPU."""
+
+import os
+import platform
+import shutil
+import sys
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Protocol
+
+import openvino
+
+from ...jobs import EngineError
+from ...models import card as model_file
+from ...models.card import Card
+from ..boxes import Array
+from ..monitor import Monitor
+
+lazy from . import torch_runtime
+
+#: Each stream holds one window's activations, so this bounds memory on large machines.
+MAX_STREAMS = 4
+
+
+class Runtime(Protocol):
+    name: str
+    #: How many threads should call it at once.
+    threads: int
+
+    def __call__(self, image: Array) -> Sequence[Array]:
+        """The network's decoded outputs for one image (bands, rows, columns)."""
+
+
+class Compiled:
+    def __init__(self, graph: openvino.Model, name: str = "OpenVINO") -> None:
+        self.name = name
+        self.threads = min(os.process_cpu_count() or 1, MAX_STREAMS)
+        settings = {"NUM_STREAMS": self.threads, "PERFORMANCE_HINT": "THROUGHPUT", "ENABLE_CPU_PINNING": False}
+        self._model = openvino.Core().compile_model(graph, "CPU", settings)
+        self._local = threading.local()
+
+    def __call__(self, image: Array) -> Sequence[Array]:
+        if not hasattr(self._local, "request"):
+            self._local.request = self._model.create_infer_request()
+        return [output[0] for output in self._local.request.infer(image[None], share_inputs=True).values()]
+
+
+def load(path: str, card: Card, device: str, monitor: Monitor) -> Runtime:
+    if device in {"cuda", "mps"} and not find_spec("torch"):
+        raise EngineError("Prediction on a GPU needs the engine's training part. Set it up, or choose the CPU.")
+    if device in {"cuda", "mps"} or (device == "auto" and _may_have_gpu()):
+        if runtime := torch_runtime.on_gpu(path, card, device, monitor):
+            return runtime
+    status = Path(path).stat()
+    return _compiled(path, card.int8, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+def _may_have_gpu() -> bool:
+    """Asking torch takes seconds, so first see whether there can be one."""
+    apple = sys.platform == "darwin" and platform.machine() == "arm64"
+    return bool((apple or shutil.which("nvidia-smi")) and find_spec("torch"))
+
+
+@lru_cache(maxsize=1)
+def _compiled(path: str, int8: bool, _version: tuple[int, ...]) -> Compiled:
+    graph, weights = (model_file.member(path, name) for name in (model_file.GRAPH, model_file.GRAPH_WEIGHTS))
+    try:
+        return Compiled(openvino.Core().read_model(graph, weights), "OpenVINO, int8" if int8 else "OpenVINO")
+    except RuntimeError as error:
+        raise model_file.damaged(path, "its compiled graph can't be loaded") from error

@@ -1,0 +1,71 @@
+"""The ground to search, in named zones, with what was found and how much was seen in each."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import shapely
+from rasterio.features import geometry_mask
+
+from ...jobs import Count, Detect, ImageryError
+from .. import boxes
+from ..boxes import Array, Objects
+from ..imagery.scene import Scene, describe_bounds
+from ..labels import layers
+from ..labels.table import polygonal
+from .tiler import MARGIN_PX, Tile
+
+
+class Zones:
+    """Without AREAS there is one zone, with no name: the EXTENT, or the whole raster."""
+
+    def __init__(self, job: Detect, scene: Scene, class_count: int) -> None:
+        extent = shapely.box(*job.extent) if job.extent else None
+        self.names: list[str | None] = [None]
+        self._shapes = np.array([extent or scene.footprint])
+        if job.areas:
+            [table] = layers.read_areas(job.areas, job.zone_field, [scene])
+            parts: dict[str | None, list[shapely.Geometry]] = {}
+            for name, shape in zip(table.names, polygonal(table.shapes), strict=True):
+                parts.setdefault(name, []).append(shape)
+            self.names = list(parts)
+            self._shapes = np.array([shapely.union_all(shapes) for shapes in parts.values()])
+        limit = scene.footprint.intersection(extent) if extent else scene.footprint
+        self._searched = polygonal(shapely.intersection(self._shapes, limit))
+        self.region = shapely.union_all(self._searched)
+        if self.region.is_empty:
+            what, ground = ("AREAS", self._shapes) if limit.area else ("EXTENT", extent)
+            raise ImageryError(
+                f"{what} and the imagery don't overlap{' within EXTENT' * bool(extent and limit.area)}. {scene.name} "
+                f"covers {scene.describe_extent()}; {what} covers {describe_bounds(shapely.total_bounds(ground))}. "
+                "Choose ground on the raster, and check each CRS."
+            )
+        self._tree = shapely.STRtree(self._searched)
+        self._counts = np.zeros((len(self.names), class_count), int)
+        self._seen = np.zeros(len(self.names))
+
+    def see(self, tile: Tile, valid: Array) -> None:
+        """Add the part of a tile's core that had imagery."""
+        core = tile.grid.outline(tile.core)
+        valid = valid[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
+        for zone in self._tree.query(core) if valid.any() else ():
+            part = self._searched[zone].intersection(core)
+            share = 1.0
+            if part.area and not valid.all():
+                inside = geometry_mask([part], valid.shape, tile.grid.of_window(tile.core), invert=True)
+                share = np.count_nonzero(valid & inside) / max(np.count_nonzero(inside), 1)
+            self._seen[zone] += part.area * share
+
+    def count(self, objects: Objects) -> tuple[Objects, Array]:
+        """The objects whose centre is in a zone, and the name of the first such zone of each."""
+        rows, zones = self._tree.query(shapely.points(boxes.centres(objects.boxes)), "intersects")
+        np.add.at(self._counts, (zones, objects.classes[rows]), 1)
+        first = np.full(len(objects), len(self.names))
+        np.minimum.at(first, rows, zones)
+        inside = first < len(self.names)
+        return objects[inside], np.array(self.names, object)[first[inside]]
+
+    def rows(self, scene: Scene, model: str, classes: Sequence[str]) -> Iterator[Count]:
+        shares = (self._seen / np.maximum(shapely.area(self._shapes), np.finfo(float).tiny)).clip(0, 1).round(3)
+        for zone, counts, share in zip(self.names, self._counts.tolist(), shares.tolist(), strict=True):
+            for name, count in zip(classes, counts, strict=True):
+                yield Count(scene.name, scene.date, model, zone, name, count, share)

@@ -1,0 +1,1 @@
+"""Labelled scenes in, a model file out: plan, split, sample, fit, validate, save."""

@@ -1,0 +1,31 @@
+"""Random changes of view and light, so that a few labels stand for other days and other cameras."""
+
+import math
+
+import numpy as np
+from affine import Affine
+
+from ..boxes import Array
+
+ODD_ANGLE_SHARE = 0.5
+
+
+def random_view(centre: Array, side: int, random: np.random.Generator) -> tuple[Affine, bool]:
+    """From a crop's pixels to the ground round `centre`, and whether the angle is other than a quarter turn."""
+    turned = random.random() < ODD_ANGLE_SHARE
+    angle = random.uniform(0, 360) if turned else 90 * int(random.integers(4))
+    scale, stretch = np.exp(random.uniform(-1, 1, 2) * (0.3, 0.1))
+    mirror = 1 if random.random() < 0.5 else -1
+    view = Affine.translation(*centre) @ Affine.rotation(angle) @ Affine.scale(mirror * scale, scale * stretch)
+    return view @ Affine.translation(-side / 2, -side / 2), turned
+
+
+def distort_colours(image: Array, valid: Array, random: np.random.Generator) -> Array:
+    """`image` (bands, rows, columns) with another gamma, saturation, contrast, brightness and tint."""
+    ceiling = max(1.0, float(image.max()))
+    image = np.maximum(image, 1e-3) ** math.exp(random.uniform(-0.4, 0.4))
+    image += (image - image.mean(0)) * random.uniform(-0.7, 0.7)
+    middle = float(image.mean()) / max(float(valid.mean()), 1e-3)
+    image = (image - middle) * math.exp(random.uniform(-0.5, 0.4)) + (middle + random.uniform(-0.15, 0.15))
+    image *= random.normal(1, 0.04, (len(image), 1, 1)).astype(np.float32)
+    return image.clip(0, ceiling) * valid

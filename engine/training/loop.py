@@ -1,0 +1,115 @@
+"""The one training loop. It runs by the clock, and knows nothing about the task."""
+
+import copy
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+
+from ...jobs import CancelledError, Metrics, ModelError
+from ...models.network import Network
+from .. import devices
+from ..monitor import Monitor
+from .sampler import Sampler
+
+WARM_UP = 0.04
+#: When to validate, as shares of the run. Checks are skipped while they have taken over `CHECKING_SHARE` of it.
+CHECKS = (0.15, 0.35, 0.55, 0.7, 0.85)
+CHECKING_SHARE = 0.05
+MAX_SECONDS_BETWEEN_CHECKS = 120
+SECONDS_BETWEEN_METRICS = 5
+
+
+@dataclass(frozen=True)
+class Budget:
+    #: On the monotonic clock: when the job began, and when the last validation must be over.
+    started: float
+    deadline: float
+    #: The time kept back for what follows the loop.
+    reserve: float = 0
+    #: If set, the run is this many steps, whatever the clock says.
+    steps: int | None = None
+
+
+class Trainer:
+    def __init__(self, network: Network, sampler: Sampler, device: torch.device, monitor: Monitor) -> None:
+        self._network, self._sampler, self._monitor = network, sampler, monitor
+        self.average = copy.deepcopy(network).eval()
+        self.steps = 0
+        self._losses: dict[str, list[float]] = defaultdict(list)
+        self._move(device)
+
+    def run(self, budget: Budget, check: Callable[[Network], dict[str, float]]) -> None:
+        """Train, calling `check` with the averaged weights now and then and at the end."""
+        begun = reported = checked = time.monotonic()
+        upcoming, checking, check_seconds = list(CHECKS), 0.0, 0.0
+        while True:
+            if self._monitor.cancel.is_set():
+                raise CancelledError
+            now = time.monotonic()
+            if budget.steps:
+                share = self.steps / budget.steps
+                left = (now - begun) * (1 - share) / max(share, 1e-3)
+            else:
+                left = budget.deadline - check_seconds - now
+                share = (now - begun) / max(now - begun + left, 1e-3)
+            if share >= 1 and self.steps:
+                break
+            left = max(left, 0) + check_seconds + budget.reserve
+            self._monitor.progress((now - budget.started) / (now - budget.started + left + 1e-3), "Training", left)
+            self._step(min(share, 1))
+
+            due = (upcoming and share >= upcoming[0]) or now - checked > MAX_SECONDS_BETWEEN_CHECKS
+            if due and checking <= CHECKING_SHARE * (now - begun):
+                self._report(check(self.average))
+                reported = checked = time.monotonic()
+                check_seconds = checked - now
+                checking += check_seconds
+            elif now - reported >= SECONDS_BETWEEN_METRICS:
+                self._report({})
+                reported = now
+            upcoming = [moment for moment in upcoming if moment > share]
+        self._report(check(self.average))
+
+    def _move(self, device: torch.device) -> None:
+        self._network.zero_grad()
+        self._network.to(device).train()
+        self.average.to(device)
+        self._parameters = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
+        self._optimiser = torch.optim.AdamW(self._parameters, weight_decay=0.05, fused=True)
+        self._averaged, self._current = (
+            [value for value in network.state_dict().values() if value.is_floating_point()]
+            for network in (self.average, self._network)
+        )
+
+    def _step(self, share: float) -> None:
+        rate = min(1, share / WARM_UP + 0.02) * (0.02 + 0.49 * (1 + math.cos(math.pi * share)))
+        self._optimiser.param_groups[0]["lr"] = rate * self._network.learning_rate
+        device = self._network.device
+        try:
+            with devices.autocast(device):
+                losses = self._network.losses(self._sampler().to(device))
+            torch.stack(list(losses.terms.values())).sum().backward()
+            norm = torch.nn.utils.clip_grad_norm_(self._parameters, 5.0, foreach=True)
+            if not norm.isfinite():
+                raise ModelError("Training diverged. Check the imagery for extreme values, and set its no-data value.")
+            self._optimiser.step()
+        except devices.FAILURES as error:
+            self._move(devices.fall_back(device, error, self._monitor))
+            return
+        self._optimiser.zero_grad()
+        self.steps += 1
+        # An average over roughly the last tenth of the steps so far.
+        torch._foreach_lerp_(self._averaged, self._current, max(0.002, 10 / (9 + self.steps)))
+        if losses.difficulty is not None and share > 0.1:
+            self._sampler.remember(losses.difficulty)
+        for name, value in losses.terms.items():
+            self._losses[name].append(value.item())
+
+    def _report(self, scores: dict[str, float]) -> None:
+        self._monitor.emit(Metrics(self.steps, {name: fmean(values) for name, values in self._losses.items()}, scores))
+        self._losses.clear()

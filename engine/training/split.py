@@ -1,0 +1,110 @@
+"""Validation ground, set aside by scene or by block before anything is cut into crops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from .. import boxes
+from ..boxes import Array
+from ..imagery.ground import WGS84, reproject_shapes
+from ..labels.labelled import Labelled
+
+SHARE = 0.15
+#: More than this adds little to the score's precision, and takes time from training.
+ENOUGH_OBJECTS = 600
+MIN_PLACES = 8
+BLOCKS = 16
+
+
+@dataclass(frozen=True)
+class Split:
+    #: For each scene, the ground that training never sees, in its map units.
+    held_out: list[shapely.Geometry]
+    description: str
+
+
+def split(labelled: Sequence[Labelled], class_count: int, random: np.random.Generator) -> Split:
+    places = _places(labelled)
+    by_scene = sum(any(len(labelled[index].shapes) for index in place) for place in places) >= MIN_PLACES
+    total = sum(len(item.shapes) for item in labelled)
+    units: list[dict[int, shapely.Geometry]] = []
+    for place in places:
+        if by_scene:
+            units.append({index: labelled[index].scene.footprint for index in place})
+        else:
+            units += _blocks({index: labelled[index] for index in place}, total / BLOCKS)
+
+    counts = np.zeros((len(units), class_count), int)
+    for row, unit in zip(counts, units, strict=True):
+        for index, ground in unit.items():
+            item = labelled[index]
+            row += np.bincount(item.classes[boxes.within(shapely.bounds(item.shapes), ground)], minlength=class_count)
+    chosen = _choose(counts, random)
+    held_out = [
+        shapely.union_all([shapely.Polygon(), *(units[unit].get(index) for unit in chosen)])
+        for index in range(len(labelled))
+    ]
+    what = f"{sum(len(units[unit]) for unit in chosen)} scenes" if by_scene else f"{len(chosen)} blocks of ground"
+    return Split(held_out, f"Validating on {what} with {counts[chosen].sum()} of the {total} objects.")
+
+
+def _places(labelled: Sequence[Labelled]) -> list[list[int]]:
+    """Scenes in groups that share ground, such as the dates of one airport."""
+    scenes = [item.scene for item in labelled]
+    outlines = np.array([reproject_shapes(scene.footprint, scene.crs, WGS84) for scene in scenes], object)
+    outlines[[scene.placement.is_bare for scene in scenes]] = None
+    first, second = shapely.STRtree(outlines).query(outlines, "intersects")
+    shared = shapely.area(shapely.intersection(outlines[first], outlines[second]))
+    real = shared > 1e-4 * shapely.area(outlines[first])
+    group = np.arange(len(labelled))
+    for one, other in zip(first[real], second[real], strict=True):
+        group[group == group[other]] = group[one]
+    return [np.flatnonzero(group == name).tolist() for name in np.unique(group)]
+
+
+def _blocks(place: dict[int, Labelled], size: float) -> list[dict[int, shapely.Geometry]]:
+    """A place cut into rectangles of about `size` objects, each given in every scene's own map units."""
+    crs = next(iter(place.values())).scene.crs
+    items = place.values()
+    objects = shapely.bounds(np.concatenate([reproject_shapes(item.shapes, item.scene.crs, crs) for item in items]))
+    bounds = shapely.total_bounds([reproject_shapes(item.scene.footprint, item.scene.crs, crs) for item in items])
+    blocks = [shapely.box(*block) for block in _cut(bounds, objects, max(size, 1))]
+    blocks = [block.segmentize(block.length / 32) if len(place) > 1 else block for block in blocks]
+    return [{index: reproject_shapes(block, crs, item.scene.crs) for index, item in place.items()} for block in blocks]
+
+
+def _cut(bounds: Array, objects: Array, size: float) -> list[Array]:
+    """Halve `bounds` again and again, each time along a line that crosses few objects."""
+    if len(objects) < max(2, 1.5 * size):
+        return [bounds]
+    centres = boxes.centres(objects)
+    axis = int(np.ptp(centres, axis=0).argmax())
+    ordered = np.unique(centres[:, axis])
+    if len(ordered) < 2:
+        return [bounds]
+    gaps = (ordered[1:] + ordered[:-1]) / 2
+    lines = np.quantile(gaps, 0.5 + np.array([0, -1, 1, -2, 2, -3, 3]) / 20, method="nearest")
+    crossed = ((objects[:, axis, None] < lines) & (lines < objects[:, axis + 2, None])).sum(0)
+    low, high = bounds.copy(), bounds.copy()
+    low[axis + 2] = high[axis] = line = lines[crossed.argmin()]
+    below = centres[:, axis] < line
+    return _cut(low, objects[below], size) + _cut(high, objects[~below], size)
+
+
+def _choose(counts: Array, random: np.random.Generator) -> list[int]:
+    """Of many random draws of units, the one nearest the wanted share of every class. `counts` is (units, classes)."""
+    totals = counts.sum(0).clip(1)
+    share = min(SHARE, ENOUGH_OBJECTS / totals.sum())
+
+    def draw() -> Array:
+        order = random.permutation(len(counts))
+        return order[: np.abs(counts[order].sum(1).cumsum() - share * totals.sum()).argmin() + 1]
+
+    def fault(units: Array) -> float:
+        shares = counts[units].sum(0) / totals
+        imbalance = np.abs(shares - share).mean() + abs(len(units) / len(counts) - share) / 2
+        return float(imbalance + (shares == 1).sum() + (not shares.any()))
+
+    return sorted(min((draw() for _ in range(50)), key=fault).tolist())

@@ -1,0 +1,355 @@
+"""The contract between QGIS and the engine: jobs, events, results and errors.
+
+Both interpreters import this file, so it keeps to the standard library and to Python 3.11.
+"""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, get_args
+
+from .models import catalogue
+
+
+class OrthoscoutError(Exception):
+    """A fault that the user can put right. Its message names the cause and the remedy."""
+
+
+class OptionError(OrthoscoutError):
+    """An option is missing, malformed or out of range."""
+
+
+class ImageryError(OrthoscoutError):
+    """A raster can't be used for this job."""
+
+
+class UnreadableRasterError(ImageryError):
+    """The engine's GDAL can't open a raster, although QGIS's may."""
+
+    def __init__(self, message: str, path: str = "") -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class LabelError(OrthoscoutError):
+    """Labels or areas can't be used for this job."""
+
+
+class ModelError(OrthoscoutError):
+    """A model file or pretrained weights can't be loaded."""
+
+
+class OutputError(OrthoscoutError):
+    """A result can't be written."""
+
+
+class EngineError(OrthoscoutError):
+    """The engine is missing, broken, or stopped unexpectedly."""
+
+
+class CancelledError(OrthoscoutError):
+    """The user stopped the job before it had a result."""
+
+    def __init__(self, message: str = "Cancelled.") -> None:
+        super().__init__(message)
+
+
+ERRORS = {error.__name__: error for error in (*OrthoscoutError.__subclasses__(), UnreadableRasterError)}
+
+
+@dataclass(frozen=True)
+class Option:
+    """How Processing, the command line and Python present one plain setting of a job."""
+
+    label: str
+    help: str
+    limits: tuple[float, float] | None = None
+    choices: tuple[str, ...] = ()
+    advanced: bool = True
+
+
+def option(default: object, *args: Any, **kwargs: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*args, **kwargs)})
+
+
+def options(job: type["Job"]) -> Iterator[tuple[str, type, Any, Option]]:
+    """The name, type, default and presentation of each of a job's plain settings."""
+    for item in fields(job):
+        if "option" in item.metadata:
+            kind: Any = (get_args(item.type) or (item.type,))[0]
+            yield item.name, kind, item.default, item.metadata["option"]
+
+
+@dataclass(frozen=True)
+class Raster:
+    """A raster that GDAL opens, with what QGIS knows better than the file."""
+
+    path: str
+    #: The layer's name in QGIS. A label's `source` may give this or the file's name.
+    name: str | None = None
+    #: Whether `path` is a temporary copy, so that results should be named for the layer.
+    copied: bool = False
+    crs: str | None = None
+    #: Band number, lowest and highest value of each further no-data range.
+    nodata: tuple[tuple[int, float, float], ...] = ()
+    use_file_nodata: bool = True
+    #: GDAL's open options and configuration options.
+    open_options: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    config: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A layer that OGR opens."""
+
+    path: str
+    layer: str | None = None
+    #: For each of the job's rasters, the layer that holds every feature as QGIS transformed it for that raster.
+    per_raster: tuple[str, ...] = ()
+
+
+#: The fields that are used when the user names none.
+CLASS_FIELDS = ("class", "label")
+ZONE_FIELDS = ("zone", "name")
+
+
+def field_text(value: object) -> str | None:
+    """An attribute as text, with 1.0 as "1", and None for NULL and blanks."""
+    if isinstance(value, float):
+        return None if math.isnan(value) else f"{value:.15g}"
+    return None if value is None else str(value).strip() or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    output: str
+    overwrite: bool = False
+    areas: Vector | None = None
+    bands: str | None = option(
+        None,
+        "Bands",
+        "Band numbers, where the raster doesn't name its bands or names them wrongly: "
+        "red=3,green=2,blue=1, or 3,2,1 in the model's order.",
+    )
+    resolution: float | None = option(
+        None,
+        "Working resolution (metres a pixel)",
+        "Overrides the resolution at which the model looks at the imagery.",
+        limits=(1e-4, 1e5),
+    )
+    pixel_size: float | None = option(
+        None,
+        "Pixel size (metres)",
+        "The ground size of a pixel, for imagery with no georeference.",
+        limits=(1e-4, 1e5),
+    )
+    device: str = option(
+        "auto", "Device", "auto takes CUDA, else MPS, else the CPU.", choices=("auto", "cpu", "cuda", "mps")
+    )
+
+    def __post_init__(self) -> None:
+        for name, _, _, declared in options(type(self)):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            if declared.limits and not declared.limits[0] <= value <= declared.limits[1]:
+                low, high = declared.limits
+                raise OptionError(f"{name.upper()} must be between {low:g} and {high:g}, not {value:g}.")
+            if declared.choices and value not in declared.choices:
+                raise OptionError(f"{name.upper()} must be one of {', '.join(declared.choices)}, not '{value}'.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainDetector(Job):
+    inputs: tuple[Raster, ...] = ()
+    labels: Vector | None = None
+    class_field: str | None = None
+    dataset: str | None = None
+    start_from: str | None = None
+    minutes: float = option(
+        3.0,
+        "Minutes",
+        "How long the whole run takes, saving included. Downloads aren't counted.",
+        limits=(0.1, 10080),
+        advanced=False,
+    )
+    classes: str | None = option(
+        None,
+        "Classes to keep, rename or merge",
+        "For example aircraft=Airplane,Truncated_airplane;ship. Classes left out count as background.",
+    )
+    architecture: str = option(
+        catalogue.DEFAULT_DETECTOR, "Architecture", "The network to train.", choices=catalogue.names("detect")
+    )
+    epochs: int | None = option(
+        None,
+        "Epochs",
+        "Train for this many passes over the labelled objects, however long that takes, in place of MINUTES.",
+        limits=(1, 100_000),
+    )
+    seed: int = option(0, "Random seed", "Picks the validation ground and the crops.", limits=(0, 2**31 - 1))
+    credit: str | None = option(None, "Credit", "Who made the imagery and the labels. Stored in the model.")
+    licence: str | None = option(None, "Licence", "The terms of the training data. Stored in the model.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.inputs) != bool(self.labels) or not (self.inputs or self.dataset):
+            raise OptionError("Training needs a raster (INPUT) with the objects drawn on it (LABELS), or a DATASET.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detect(Job):
+    input: Raster
+    model: str
+    #: West, south, east and north, in the raster's coordinates.
+    extent: tuple[float, ...] | None = None
+    zone_field: str | None = None
+    crs: str | None = None
+    output_counts: str | None = None
+    append_counts: bool = False
+    confidence: float | None = option(
+        None,
+        "Confidence",
+        "Keep objects that score at least this, from 0 to 1. Left empty, the threshold that training chose is used.",
+        limits=(0, 1),
+        advanced=False,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.extent is not None:
+            west, south, east, north = self.extent
+            if not (west < east and south < north and all(map(math.isfinite, self.extent))):
+                raise OptionError("EXTENT has no area. Give its west, south, east and north edges.")
+
+
+@dataclass(frozen=True)
+class Log:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Progress:
+    fraction: float
+    stage: str
+    seconds_left: float | None = None
+
+    def __str__(self) -> str:
+        if self.seconds_left is None:
+            return self.stage
+        minutes, seconds = divmod(round(self.seconds_left), 60)
+        return f"{self.stage}, {minutes}:{seconds:02} left"
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """The state of training: each loss term, and the validation scores when they were just measured."""
+
+    step: int
+    losses: dict[str, float]
+    scores: dict[str, float]
+
+    def __str__(self) -> str:
+        parts = [f"{name} loss {value:.3f}" for name, value in self.losses.items()]
+        parts += [f"validation {name} {value:.3f}" for name, value in self.scores.items()]
+        return f"Step {self.step}: {', '.join(parts)}"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The best model so far is whole at this path, where it stays if the job dies."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    kind: str
+    message: str
+    #: The error's own attributes.
+    details: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: str
+    threshold: float
+    #: On held-out ground: ap50, precision, recall, and the number of objects there. Empty if never measured.
+    scores: dict[str, float]
+    cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class Count:
+    """One row of the counts table. `seen` is the share of the zone that had imagery and was searched."""
+
+    source: str
+    date: str | None
+    model: str
+    zone: str | None
+    class_name: str
+    count: int
+    seen: float
+
+
+@dataclass(frozen=True)
+class Detected:
+    output: str
+    count: int
+    classes: tuple[str, ...]
+    counts: tuple[Count, ...]
+
+
+#: The columns of each result, in order.
+OBJECT_FIELDS = {
+    "class": str,
+    "score": float,
+    "length_m": float,
+    "width_m": float,
+    "area_m2": float,
+    "source": str,
+    "date": str,
+    "model": str,
+    "zone": str,
+}
+COUNT_FIELDS = {"source": str, "date": str, "model": str, "zone": str, "class": str, "count": int, "seen": float}
+
+Event = Log | Progress | Metrics | Checkpoint
+Result = Trained | Detected
+_MESSAGES = {
+    kind.__name__: kind
+    for kind in (Raster, Vector, TrainDetector, Detect, Count, Failed, *get_args(Event), *get_args(Result))
+}
+CANCEL = "cancel"
+IDLE_EXIT_CODE = 75
+#: OpenVINO, NNCF and the hub's client report usage unless these are set before they are imported.
+NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def home() -> Path:
+    """The folder of the engine's environment, its logs, and models recovered from jobs that died."""
+    if chosen := os.environ.get("ORTHOSCOUT_HOME"):
+        return Path(chosen)
+    usual = {"win32": "AppData/Local", "darwin": "Library/Application Support"}.get(sys.platform, ".local/share")
+    return Path(os.environ.get("LOCALAPPDATA") or os.environ.get("XDG_DATA_HOME") or Path.home() / usual, "orthoscout")
+
+
+def encode(message: object) -> bytes:
+    """One line of ASCII JSON, so that no pipe's encoding matters."""
+    return json.dumps(message, default=lambda item: {"$": type(item).__name__, **vars(item)}).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    def build(values: dict[str, Any]) -> Any:
+        kind = _MESSAGES[values.pop("$")] if "$" in values else dict
+        return kind(**{name: frozen(value) for name, value in values.items()})
+
+    return json.loads(line, object_hook=build)

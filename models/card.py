@@ -1,0 +1,149 @@
+"""The model file: one zip of a card, weights and a compiled graph. Standard library only."""
+
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from pathlib import Path
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from ..jobs import ModelError
+
+FORMAT = 1
+SUFFIX = ".orthoscout"
+CARD, WEIGHTS, GRAPH, GRAPH_WEIGHTS = "card.json", "weights.safetensors", "graph.xml", "graph.bin"
+MAX_CARD_BYTES = 2**24
+MAX_MEMBER_BYTES = 2**32
+
+
+@dataclass(frozen=True)
+class Band:
+    """One input band. The network sees `low` as 0 and `high` as 1. All four numbers are in the imagery's units."""
+
+    role: str
+    low: float
+    high: float
+    mean: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Level:
+    """One pass over the imagery, `zoom` times coarser than the model's resolution.
+
+    It answers for objects whose longer side, in its own pixels, is between `smallest` and `largest`.
+    """
+
+    zoom: int
+    smallest: float
+    largest: float
+
+
+@dataclass(frozen=True)
+class Class:
+    """A class, with its number of training objects and the range of their longer sides in model pixels."""
+
+    name: str
+    count: int
+    smallest: float
+    largest: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    task: str
+    architecture: str
+    classes: tuple[Class, ...]
+    bands: tuple[Band, ...]
+    eight_bit: bool
+    #: Metres a model pixel. None when the training imagery had no known pixel size.
+    resolution: float | None
+    #: Pixels of the training imagery in a model pixel.
+    shrink: float
+    levels: tuple[Level, ...]
+    threshold: float
+    scores: dict[str, float] = field(default_factory=dict)
+    int8: bool = False
+    created: str = ""
+    credit: str = ""
+    licence: str = ""
+
+    def __post_init__(self) -> None:
+        positive = [self.shrink, *(level.zoom for level in self.levels), *(b.high - b.low for b in self.bands)]
+        if self.resolution is not None:
+            positive.append(self.resolution)
+        if not (self.classes and self.bands and self.levels and min(positive) > 0 and 0 <= self.threshold <= 1):
+            raise ValueError("a value in its card is out of range")
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(entry.name for entry in self.classes)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(band.role for band in self.bands)
+
+
+def write(path: Path, card: Card, members: Mapping[str, bytes]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(CARD, json.dumps({"format": FORMAT, **asdict(card)}, indent=1, ensure_ascii=False))
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def read(path: str | Path) -> Card:
+    if Path(path).suffix.lower() in {".pt", ".pth", ".pkl", ".ckpt"}:
+        raise ModelError(
+            f"{Path(path).name} is a Python pickle, which can run code when opened, so it is never loaded. "
+            f"Choose an {SUFFIX} file made by Train detector."
+        )
+    try:
+        values = json.loads(member(path, CARD, MAX_CARD_BYTES))
+        if values["format"] > FORMAT:
+            raise ModelError(
+                f"{Path(path).name} was saved by a newer Orthoscout (format {values['format']}; "
+                f"this one reads {FORMAT}). Update the plugin."
+            )
+        return _typed(Card, values)
+    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
+        raise damaged(path, f"its card can't be read: {error}") from error
+
+
+def member(path: str | Path, name: str, limit: int = MAX_MEMBER_BYTES) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.getinfo(name).file_size > limit:
+                raise ModelError(f"{name} in {Path(path).name} is over the limit of {limit >> 20} MB.")
+            return archive.read(name)
+    except FileNotFoundError as error:
+        raise ModelError(f"There is no model file at {path}. Choose one made by Train detector.") from error
+    except KeyError as error:
+        raise damaged(path, f"it holds no {name}") from error
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise damaged(path, str(error)) from error
+
+
+def damaged(path: str | Path, reason: str) -> ModelError:
+    return ModelError(
+        f"{Path(path).name} is damaged or is not an Orthoscout model ({reason}). Copy it again, or train a new one."
+    )
+
+
+def _typed(kind: Any, value: Any) -> Any:
+    """`value` from JSON as the declared type `kind`, since a card may come from anyone."""
+    if is_dataclass(kind) and isinstance(kind, type):
+        return kind(**{item.name: _typed(item.type, value[item.name]) for item in fields(kind) if item.name in value})
+    if isinstance(kind, UnionType):
+        return None if value is None else _typed(get_args(kind)[0], value)
+    if get_origin(kind) is tuple:
+        return tuple(_typed(get_args(kind)[0], item) for item in value)
+    if get_origin(kind) is dict:
+        return {key: _typed(get_args(kind)[1], item) for key, item in dict(value).items()}
+    if kind is float and isinstance(value, int | float) and math.isfinite(value):
+        return float(value)
+    if kind is not float and isinstance(value, kind):
+        return value
+    raise TypeError(f"{value!r:.40} is not a {kind.__name__}")

@@ -1,0 +1,77 @@
+"""A network as an OpenVINO graph, decoding included."""
+
+import copy
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import openvino
+import torch
+from openvino._offline_transformations import apply_moc_transformations
+from torch import Tensor, nn
+
+from .card import GRAPH, GRAPH_WEIGHTS
+from .network import Network
+
+lazy import nncf
+
+
+class Template:
+    """A network traced with its weights as inputs.
+
+    Tracing takes seconds and filling in weights takes a moment, so a run traces once and can then save at any time.
+    """
+
+    def __init__(self, network: Network, bands: int, stride: int) -> None:
+        network = copy.deepcopy(network).cpu().eval().to(memory_format=torch.contiguous_format)
+        state = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
+        self._names = names = list(state)
+
+        class Weightless(nn.Module):
+            def forward(self, image: Tensor, weights: list[Tensor]) -> Any:
+                return torch.func.functional_call(network, dict(zip(names, weights, strict=True)), image)
+
+        image = torch.zeros(1, bands, 6 * stride, 8 * stride)
+        sides = {axis: stride * torch.export.Dim(f"cells{axis}", min=2) for axis in (2, 3)}
+        with torch.no_grad():
+            program = torch.export.export(
+                Weightless(), (image, list(state.values())), dynamic_shapes=(sides, [None] * len(names))
+            )
+        self._graph = openvino.convert_model(program)
+        self._graph.reshape({0: [1, bands, -1, -1]})
+
+    def fill(self, network: Network) -> openvino.Model:
+        graph = self._graph.clone()
+        state = network.state_dict()
+        image, *slots = graph.get_parameters()
+        for slot, name in zip(slots, self._names, strict=True):
+            value = openvino.op.Constant(state[name].cpu().contiguous().numpy())
+            for user in slot.output(0).get_target_inputs():
+                user.replace_source_output(value.output(0))
+        filled = openvino.Model(graph.get_results(), [image])
+        apply_moc_transformations(filled, cf=True)
+        return filled
+
+
+def quantise(graph: openvino.Model, images: Iterable[Any]) -> openvino.Model:
+    """`graph` with int8 convolutions, calibrated on `images` (bands, rows, columns). Decoding stays in float."""
+    samples = [image[None] for image in images]
+    operations = graph.get_ordered_ops()
+    last = max(index for index, node in enumerate(operations) if node.get_type_name() == "Convolution")
+    decoding = [node.get_friendly_name() for node in operations[last:] if node.get_type_name() != "Constant"]
+    nncf.disable_logging()
+    return nncf.quantize(
+        graph.clone(),
+        nncf.Dataset(samples),
+        subset_size=len(samples),
+        ignored_scope=nncf.IgnoredScope(names=decoding, validate=False),
+        advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
+    )
+
+
+def members(graph: openvino.Model) -> dict[str, bytes]:
+    """`graph` as members of a model file."""
+    with tempfile.TemporaryDirectory() as folder:
+        openvino.save_model(graph, Path(folder, GRAPH), compress_to_fp16=False)
+        return {name: Path(folder, name).read_bytes() for name in (GRAPH, GRAPH_WEIGHTS)}

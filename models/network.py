@@ -1,0 +1,82 @@
+"""What every architecture provides, and how one is built from a card."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from ..jobs import ModelError
+from . import card as model_file
+from .card import Card
+from .catalogue import ARCHITECTURES
+
+
+@dataclass(frozen=True)
+class Batch:
+    """N crops with up to M objects each. Positions are in the crops' pixels."""
+
+    #: (N, bands, rows, columns), where 0 to 1 is each band's usual range.
+    images: Tensor
+    #: (N, rows, columns): true where ground without an object is sure to be background.
+    known: Tensor
+    #: (N, M, 4)
+    boxes: Tensor
+    #: (N, M), with -1 for padding.
+    classes: Tensor
+    #: (N, M), 0 to 1: how exact each box is. Turning a crop by an odd angle leaves only an estimate.
+    trust: Tensor
+
+    def to(self, device: torch.device) -> Batch:
+        return Batch(*(tensor.to(device) for tensor in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Losses:
+    terms: dict[str, Tensor]
+    #: (N, rows, columns) at any stride: how wrong the network is at each place, so that the sampler can return there.
+    difficulty: Tensor | None = None
+
+
+class Network(nn.Module):
+    """A detector's `forward` decodes: boxes (N, K, 4) in input pixels, and scores (N, K, classes) from 0 to 1."""
+
+    learning_rate = 1e-3
+
+    def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
+        super().__init__()
+
+    def losses(self, batch: Batch) -> Losses:
+        raise NotImplementedError
+
+    def inherit(self, other: Network, classes: Mapping[int, int]) -> None:
+        """Continue from `other`. `classes` maps the index here of each class that it knows to the index there."""
+        raise NotImplementedError
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def build(card: Card, pretrained: Mapping[str, Tensor] | None = None) -> Network:
+    if card.architecture not in ARCHITECTURES:
+        raise ModelError(f"This Orthoscout doesn't know the architecture '{card.architecture}'. Update the plugin.")
+    module, _, name = ARCHITECTURES[card.architecture].network.partition(".")
+    network = getattr(import_module(f".{module}", __package__), name)(card, pretrained)
+    return network.to(memory_format=torch.channels_last)
+
+
+def load(path: str | Path, card: Card) -> Network:
+    network = build(card)
+    try:
+        network.load_state_dict(safetensors.torch.load(model_file.member(path, model_file.WEIGHTS)))
+    except (RuntimeError, safetensors.SafetensorError) as error:
+        raise model_file.damaged(path, f"its weights don't fit a {card.architecture} network") from error
+    return network
+
+
+def weights(network: Network) -> bytes:
+    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})

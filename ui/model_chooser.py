@@ -1,0 +1,67 @@
+"""The widget of a MODEL parameter: recent models in a list, and a button for any other file."""
+
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsProcessingContext, QgsProcessingParameterDefinition
+from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper, QgsGui, QgsProcessingParameterWidgetFactoryInterface
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QToolButton, QWidget
+
+from ..bridge import library
+
+
+class Chooser(QgsAbstractProcessingParameterWidgetWrapper):
+    def createWidget(self) -> QWidget:
+        self._list = QComboBox()
+        self._list.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self._list.setPlaceholderText(self.tr("Train a detector, or choose a model file"))
+        for path in reversed(library.recent()):
+            self._choose(str(path))
+        self._list.currentIndexChanged.connect(lambda _: self.widgetValueHasChanged.emit(self))
+        browse = QToolButton()
+        browse.setText("…")
+        browse.setToolTip(self.tr("Choose a model file"))
+        browse.clicked.connect(self._browse)
+        widget = QWidget()
+        row = QHBoxLayout(widget)
+        row.setContentsMargins(0, 0, 0, 0)
+        row.addWidget(self._list, 1)
+        row.addWidget(browse)
+        return widget
+
+    def setWidgetValue(self, value: Any, context: QgsProcessingContext) -> None:
+        if value:
+            self._choose(str(value))
+
+    def widgetValue(self) -> str | None:
+        return self._list.currentData()
+
+    def _choose(self, model: str) -> None:
+        if self._list.findData(model) < 0:
+            self._list.insertItem(0, Path(model).stem, model)
+            self._list.setItemData(0, model, Qt.ItemDataRole.ToolTipRole)
+        self._list.setCurrentIndex(self._list.findData(model))
+
+    def _browse(self) -> None:
+        folder = str(Path(self.widgetValue() or "").parent)
+        path, _ = QFileDialog.getOpenFileName(self._list, self.tr("Choose a model"), folder, library.FILE_FILTER)
+        if path:
+            self._choose(path)
+
+
+class Factory(QgsProcessingParameterWidgetFactoryInterface):
+    def parameterType(self) -> str:
+        return library.WIDGET_TYPE
+
+    def createWidgetWrapper(self, parameter: QgsProcessingParameterDefinition, kind: Any) -> Chooser:
+        return Chooser(parameter, kind)
+
+    def unregister(self) -> None:
+        QgsGui.processingGuiRegistry().removeParameterWidgetFactory(self)
+
+
+def register() -> Factory:
+    factory = Factory()
+    QgsGui.processingGuiRegistry().addParameterWidgetFactory(factory)
+    return factory
