@@ -19,7 +19,11 @@ from .base import Algorithm, Parameters
 
 
 def check(
-    algorithm: Algorithm, parameters: Parameters, context: QgsProcessingContext, inputs: Sequence[str], outputs: Sequence[str]
+    algorithm: Algorithm,
+    parameters: Parameters,
+    context: QgsProcessingContext,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
 ) -> None:
     """Writing to a plain path replaces the whole file, so it mustn't be one that the job reads or writes otherwise."""
     taken = {_file_of(parameters.get(name), context) for name in inputs}

@@ -67,11 +67,15 @@ class DetectObjects(Algorithm):
             tr("Keep objects whose centre is here. A web layer needs this or areas."),
         )
         self.add(
-            QgsProcessingParameterFeatureSource(self.AREAS, tr("Areas to search and count in"), POLYGONS, optional=True),
+            QgsProcessingParameterFeatureSource(
+                self.AREAS, tr("Areas to search and count in"), POLYGONS, optional=True
+            ),
             tr("Keep objects whose centre is in one of these, and name it in their zone field."),
         )
         self.add(
-            QgsProcessingParameterField(self.ZONE_FIELD, tr("Field that names each area"), None, self.AREAS, optional=True),
+            QgsProcessingParameterField(
+                self.ZONE_FIELD, tr("Field that names each area"), None, self.AREAS, optional=True
+            ),
             tr("Left empty, a field named zone or name is used, or else the feature's id."),
             advanced=True,
         )
@@ -81,7 +85,10 @@ class DetectObjects(Algorithm):
             advanced=True,
         )
         self.add_options(jobs.Detect)
-        self.add(QgsProcessingParameterFeatureSink(self.OUTPUT, tr("Detected objects"), POLYGONS[0]), tr("One box for each object."))
+        self.add(
+            QgsProcessingParameterFeatureSink(self.OUTPUT, tr("Detected objects"), POLYGONS[0]),
+            tr("One box for each object."),
+        )
         table = Qgis.ProcessingSourceType.Vector
         self.add(
             QgsProcessingParameterFeatureSink(self.OUTPUT_COUNTS, tr("Counts"), table, None, True, False, True),
@@ -110,7 +117,7 @@ class DetectObjects(Algorithm):
         card = model_file.read(model)
         options = self.options(jobs.Detect, parameters, context)
         box = self._extent
-        settings = {
+        settings: Parameters = {
             "model": model,
             "extent": None if box is None else (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()),
             "areas": self._areas and self._areas.save(folder / "areas.gpkg", [self._imagery.crs]),
@@ -130,7 +137,9 @@ class DetectObjects(Algorithm):
     def _output_crs(self, parameters: Parameters, context: QgsProcessingContext) -> QgsCoordinateReferenceSystem:
         chosen, own = self.parameterAsCrs(parameters, self.CRS, context), self._imagery.crs
         if chosen.isValid() and not own.isValid():
-            raise jobs.OptionError(f"{self._imagery.raster.name} has no CRS, so results can't be put in another. Leave CRS empty.")
+            raise jobs.OptionError(
+                f"{self._imagery.raster.name} has no CRS, so results can't be put in another. Leave CRS empty."
+            )
         project = context.project().crs() if context.project() and own.isValid() else own
         return next((crs for crs in (chosen, project) if crs.isValid()), own)
 

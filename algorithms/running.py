@@ -30,7 +30,9 @@ def run(
     rasters = [item.raster if item.is_file else copied(index) for index, item in enumerate(imagery)]
     while True:
         try:
-            return process.run(make_job(tuple(rasters)), _reporter(feedback), feedback.isCanceled, network.proxy_variables())
+            return process.run(
+                make_job(tuple(rasters)), _reporter(feedback), feedback.isCanceled, network.proxy_variables()
+            )
         except jobs.UnreadableRasterError as error:
             paths = [None if raster.copied else raster.path for raster in rasters]
             if error.path not in paths:

@@ -92,12 +92,16 @@ class TrainDetector(Algorithm):
             advanced=True,
         )
         self.add(
-            QgsProcessingParameterFile(self.START_FROM, tr("Continue from"), optional=True, fileFilter=library.FILE_FILTER),
+            QgsProcessingParameterFile(
+                self.START_FROM, tr("Continue from"), optional=True, fileFilter=library.FILE_FILTER
+            ),
             tr("An earlier model, whose weights, bands and resolution are the starting point."),
             advanced=True,
         )
         self.add_options(jobs.TrainDetector)
-        self.add(QgsProcessingParameterFileDestination(self.OUTPUT, tr("Model"), library.FILE_FILTER), tr("The model file."))
+        self.add(
+            QgsProcessingParameterFileDestination(self.OUTPUT, tr("Model"), library.FILE_FILTER), tr("The model file.")
+        )
         self.addOutput(QgsProcessingOutputNumber("AP50", tr("AP50 on held-out ground")))
         self.addOutput(QgsProcessingOutputNumber("PRECISION", tr("Precision on held-out ground")))
         self.addOutput(QgsProcessingOutputNumber("RECALL", tr("Recall on held-out ground")))
@@ -124,7 +128,7 @@ class TrainDetector(Algorithm):
         if self._areas and not systems:
             raise jobs.OptionError("AREAS go with imagery and drawn objects. A data set counts as fully labelled.")
         start = self.parameterAsFile(parameters, self.START_FROM, context)
-        settings = {
+        settings: Parameters = {
             "labels": self._labels and self._labels.save(folder / "labels.gpkg", systems),
             "areas": self._areas and self._areas.save(folder / "areas.gpkg", systems),
             "class_field": self._field and jobs.CLASS_FIELDS[0],

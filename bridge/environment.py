@@ -9,7 +9,14 @@ from typing import Any
 
 PLUGIN = Path(__file__).resolve().parent.parent
 PRIVATE_PREFIXES = ("PYTHON", "PROJ_", "QT_", "QGIS_", "CONDA_", "_CONDA_")
-PRIVATE = {"GDAL_DATA", "GDAL_DRIVER_PATH", "GDAL_PYTHON_DRIVER_PATH", "GEOTIFF_CSV", "VIRTUAL_ENV", "__PYVENV_LAUNCHER__"}
+PRIVATE = {
+    "GDAL_DATA",
+    "GDAL_DRIVER_PATH",
+    "GDAL_PYTHON_DRIVER_PATH",
+    "GEOTIFF_CSV",
+    "VIRTUAL_ENV",
+    "__PYVENV_LAUNCHER__",
+}
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH")
 
 
@@ -20,7 +27,9 @@ def clean(extra: Mapping[str, str]) -> dict[str, str]:
     homes = [os.environ.get("QGIS_PREFIX_PATH"), os.environ.get("OSGEO4W_ROOT"), "qgis" in sys.modules and sys.prefix]
     roots = {Path(home) for home in homes if home} - {Path("/"), Path("/usr"), Path("/usr/local")}
     for name in kept.keys() & SEARCH_PATHS:
-        folders = [folder for folder in kept[name].split(os.pathsep) if not any(map(Path(folder).is_relative_to, roots))]
+        folders = [
+            folder for folder in kept[name].split(os.pathsep) if not any(map(Path(folder).is_relative_to, roots))
+        ]
         kept[name] = os.pathsep.join(folders)
     return kept | dict(extra)
 

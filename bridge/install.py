@@ -20,7 +20,7 @@ from . import environment
 from .environment import PLUGIN
 
 PINS, UV_PIN = PLUGIN / "bridge" / "pins.txt", PLUGIN / "bridge" / "uv.txt"
-#: The parts of the engine, and what to import to prove each works. That also compiles its bytecode ahead of the first job.
+#: The parts of the engine, and what to import to prove each works and to compile its bytecode.
 PARTS = {
     "predict": "import cv2, openvino, pyogrio, rasterio.features, rasterio.warp, shapely, tqdm",
     "train": "import nncf, safetensors.torch, timm, torch.export._trace, openvino.frontend.pytorch.fx_decoder",
@@ -92,10 +92,13 @@ class Installer:
         if not present:
             self.progress(0.1, "Finding Python")
             version = (PLUGIN / ".python-version").read_text().strip()
-            self._uv("venv", "--clear", "--no-project", "--python", version, python().parent.parent)
+            shutil.rmtree(python().parent.parent, ignore_errors=True)
+            self.run_uv("venv", "--no-project", "--python", version, python().parent.parent)
         self.progress(0.2, "Downloading the engine's libraries")
         backend = [] if self.index_only else ["--torch-backend=auto"]
-        self._uv("pip", "install", "--python", python(), "--constraints", PINS.as_uri(), *backend, *_requirements(parts))
+        self.run_uv(
+            "pip", "install", "--python", python(), "--constraints", PINS.as_uri(), *backend, *_requirements(parts)
+        )
         self._prove(parts)
         _stamp().write_text(json.dumps({"versions": _versions(), "parts": sorted(parts)}))
 
@@ -106,7 +109,7 @@ class Installer:
         options = ["--require-hashes", "--only-binary=:all:", "--no-deps", "--target", str(uv().parent.parent)]
         self._run([_host_python(), "-m", "pip", "install", *options, "-r", UV_PIN], {**os.environ, **self.variables})
 
-    def _uv(self, *arguments: str | Path) -> None:
+    def run_uv(self, *arguments: str | Path) -> None:
         settings = {"UV_SYSTEM_CERTS": "1", "UV_PYTHON_INSTALL_DIR": str(jobs.home() / "python"), "NO_COLOR": "1"}
         if self.index_only:
             settings["UV_PYTHON_DOWNLOADS"] = "never"

@@ -22,7 +22,7 @@ class Objects:
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, index: Array) -> Self:
+    def __getitem__(self, index: Array | slice) -> Self:
         return type(self)(self.boxes[index], self.classes[index], self.scores[index])
 
     @classmethod

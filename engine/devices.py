@@ -2,6 +2,7 @@
 
 import torch
 
+from ..models.network import Network
 from .monitor import Monitor
 
 #: A full GPU, and an operator that a device lacks.
@@ -27,8 +28,12 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and native and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+def uses_bf16(network: Network) -> bool:
+    return has_bf16(network.device) and (network.gains_from_cpu_bf16 or network.device.type != "cpu")
+
+
+def autocast(network: Network) -> torch.autocast:
+    return torch.autocast(network.device.type, torch.bfloat16, enabled=uses_bf16(network))
 
 
 def fall_back(device: torch.device, error: Exception, monitor: Monitor) -> torch.device:

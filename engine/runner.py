@@ -2,7 +2,6 @@
 
 from ..jobs import Detect, EngineError, Job, Result, TrainDetector
 from .monitor import Monitor
-
 lazy from .prediction import detect
 lazy from .training import detector
 

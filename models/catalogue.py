@@ -21,10 +21,10 @@ class Architecture:
     weights: Weights | None = None
 
 
-RESNET18 = Weights("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
+MOBILENET = Weights("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7")
 
 DEFAULT_DETECTOR = "scout"
-ARCHITECTURES = {entry.name: entry for entry in (Architecture("scout", "detect", "scout.Scout", RESNET18),)}
+ARCHITECTURES = {entry.name: entry for entry in (Architecture("scout", "detect", "scout.Scout", MOBILENET),)}
 
 
 def names(task: str) -> tuple[str, ...]:

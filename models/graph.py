@@ -10,11 +10,11 @@ import openvino
 import torch
 from openvino._offline_transformations import apply_moc_transformations
 from torch import Tensor, nn
+lazy import nncf
 
+from .backbone import fold_batch_norms
 from .card import GRAPH, GRAPH_WEIGHTS
 from .network import Network
-
-lazy import nncf
 
 
 class Template:
@@ -24,7 +24,7 @@ class Template:
     """
 
     def __init__(self, network: Network, bands: int, stride: int) -> None:
-        network = copy.deepcopy(network).cpu().eval().to(memory_format=torch.contiguous_format)
+        network = _fused(network)
         state = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
         self._names = names = list(state)
 
@@ -43,15 +43,22 @@ class Template:
 
     def fill(self, network: Network) -> openvino.Model:
         graph = self._graph.clone()
-        state = network.state_dict()
+        state = _fused(network).state_dict()
         image, *slots = graph.get_parameters()
         for slot, name in zip(slots, self._names, strict=True):
-            value = openvino.op.Constant(state[name].cpu().contiguous().numpy())
+            value = openvino.op.Constant(state[name].contiguous().numpy())
             for user in slot.output(0).get_target_inputs():
                 user.replace_source_output(value.output(0))
         filled = openvino.Model(graph.get_results(), [image])
         apply_moc_transformations(filled, cf=True)
         return filled
+
+
+def _fused(network: Network) -> Network:
+    """A copy with far fewer operations to trace."""
+    network = copy.deepcopy(network).cpu().eval().to(memory_format=torch.contiguous_format)
+    fold_batch_norms(network)
+    return network
 
 
 def quantise(graph: openvino.Model, images: Iterable[Any]) -> openvino.Model:
@@ -65,7 +72,7 @@ def quantise(graph: openvino.Model, images: Iterable[Any]) -> openvino.Model:
         graph.clone(),
         nncf.Dataset(samples),
         subset_size=len(samples),
-        ignored_scope=nncf.IgnoredScope(names=decoding, validate=False),
+        ignored_scope=nncf.Scope(names=decoding, validate=False),
         advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
     )
 

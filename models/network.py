@@ -45,6 +45,8 @@ class Network(nn.Module):
     """A detector's `forward` decodes: boxes (N, K, 4) in input pixels, and scores (N, K, classes) from 0 to 1."""
 
     learning_rate = 1e-3
+    #: Depthwise convolutions train faster in float32 on a CPU, even on one that has bf16.
+    gains_from_cpu_bf16 = False
 
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
         super().__init__()

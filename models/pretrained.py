@@ -5,12 +5,11 @@ from pathlib import Path
 
 import safetensors.torch
 from torch import Tensor
+lazy import httpx2
+lazy import huggingface_hub
 
 from ..jobs import ModelError
 from .catalogue import Weights
-
-lazy import httpx2
-lazy import huggingface_hub
 
 
 def load(weights: Weights, folder: Path, on_download: Callable[[str], None]) -> dict[str, Tensor]:

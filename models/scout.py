@@ -1,55 +1,41 @@
-"""The default detector: the first half of a pretrained ResNet-18 under a light anchor-free head.
+"""The default detector: a pretrained backbone under a light anchor-free head.
 
 It has one output map, at stride 8, for objects of about 16 to 128 px. Other sizes are met by resampling the imagery.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import generalized_box_iou_loss
 
-from ..jobs import ModelError
+from .backbone import Backbone, unit
 from .card import Card
 from .network import Batch, Losses, Network
 
 STRIDE_PX = 8
 WIDTH = 64
-RGB = ("red", "green", "blue")
-IMAGENET_MEAN, IMAGENET_DEVIATION = 0.45, 0.225
 #: The width of the bell on each object, as a share of its sides.
 SPREAD = 0.15
 
 
 class Scout(Network):
+    learning_rate = 2.5e-3
+
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
         super().__init__(card, pretrained)
-        with torch.device("meta" if pretrained else "cpu"):
-            resnet = timm.create_model("resnet18")
-        if pretrained:
-            try:
-                resnet.load_state_dict(pretrained, assign=True)
-            except RuntimeError as error:
-                raise ModelError(f"The pretrained weights aren't ResNet-18's: {error}") from error
-        resnet.conv1 = _for_bands(resnet.conv1, card.roles)
-        self.stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.maxpool, resnet.act1, resnet.layer1)
-        if sorted(card.roles) == sorted(RGB) or len(card.roles) == 1:
-            # These layers cost the most and have the least to learn, unless there are bands that they never saw.
-            _fold_batch_norms(self.stem)
-            self.stem.requires_grad_(False)
-        self.fine, self.coarse = resnet.layer2, resnet.layer3[:1]
-        self.from_fine, self.from_coarse = _unit(128, WIDTH, 1), _unit(256, WIDTH, 1)
-        self.head = nn.Sequential(_unit(WIDTH, WIDTH, 3), _unit(WIDTH, WIDTH, 3))
+        self.backbone = Backbone(card.roles, pretrained)
+        self.from_fine, self.from_coarse = (unit(channels, WIDTH, 1) for channels in Backbone.CHANNELS[-2:])
+        self.head = nn.Sequential(unit(WIDTH, WIDTH, 3), unit(WIDTH, WIDTH, 3))
         self.output = nn.Conv2d(WIDTH, 4 + len(card.classes), 1)
         nn.init.normal_(self.output.weight, std=0.01)
         self.output.bias = nn.Parameter(torch.tensor([0.0] * 4 + [-4.0] * len(card.classes)))
 
     def _maps(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each cell's box (N, 4, h, w) and class logits (N, C, h, w), and the cells' centres (2, h, w)."""
-        fine = self.fine(self.stem((image - IMAGENET_MEAN) / IMAGENET_DEVIATION))
-        merged = self.from_fine(fine) + F.interpolate(self.from_coarse(self.coarse(fine)), scale_factor=2.0)
+        *_, fine, coarse = self.backbone(image)
+        merged = self.from_fine(fine) + F.interpolate(self.from_coarse(coarse), scale_factor=2.0)
         raw = self.output(self.head(merged)).float()
         y, x = (torch.arange(side, device=raw.device).float() * STRIDE_PX + STRIDE_PX / 2 for side in raw.shape[2:])
         cells = torch.stack(torch.broadcast_tensors(x[None], y[:, None]))
@@ -105,32 +91,3 @@ def _assign(batch: Batch, cells: Tensor) -> tuple[Tensor, Tensor]:
     bells = bells / bells.amax(2, keepdim=True).clamp(min=0.3) * (batch.classes >= 0)[..., None]
     closeness, owner = bells.max(1)
     return closeness, owner
-
-
-def _unit(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-def _for_bands(first: nn.Conv2d, roles: Sequence[str]) -> nn.Conv2d:
-    """An RGB convolution for any bands. Colours keep their filters, and other bands start as faint brightness."""
-    weight = first.weight.detach()
-    grey = weight.sum(1)
-    if set(RGB).issubset(roles):
-        filters = [weight[:, RGB.index(role)] if role in RGB else 0.1 * grey / len(roles) for role in roles]
-    elif len(roles) < len(RGB):
-        filters = [grey / len(roles)] * len(roles)
-    else:
-        filters = [weight[:, index % 3] / len(roles[index % 3 :: 3]) for index in range(len(roles))]
-    first.weight, first.in_channels = nn.Parameter(torch.stack(filters, 1)), len(roles)
-    return first
-
-
-def _fold_batch_norms(module: nn.Module) -> None:
-    children = list(module.named_children())
-    for (name, child), (next_name, following) in zip(children, children[1:], strict=False):
-        if isinstance(child, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
-            setattr(module, name, nn.utils.fuse_conv_bn_eval(child.eval(), following.eval()))
-            setattr(module, next_name, nn.Identity())
-    for _, child in children:
-        _fold_batch_norms(child)

@@ -12,7 +12,8 @@ from ..bridge import install
 from ..jobs import OrthoscoutError
 from .places import IN_QGIS, PLUGINS, PROFILE, ROOT, STATE
 
-RATTLER, PYTEST = "py-rattler==0.30.2", "pytest==9.2.0"
+RATTLER = "py-rattler==0.30.2"
+TEST_TOOLS = ("pytest==9.2.0", "psutil==7.2.2")
 CONDA_INSTALL = """
 import asyncio, sys, rattler
 async def main(prefix):
@@ -39,7 +40,7 @@ def _set_up_qgis() -> None:
     variables = _installed_qgis() or _conda_qgis()
     tools = STATE / "qgis-tools"
     variables |= {
-        "PYTHONPATH": os.pathsep.join([variables["PYTHONPATH"], str(tools)]),
+        "PYTHONPATH": os.pathsep.join([variables["PYTHONPATH"], str(tools), str(PLUGINS)]),
         "QGIS_CUSTOM_CONFIG_PATH": str(PROFILE),
     }
     folder, python = variables.pop("PATH"), variables.pop("PYTHON")
@@ -52,7 +53,7 @@ def _set_up_qgis() -> None:
     ]
     IN_QGIS.write_text("\n".join(lines) + "\n")
     IN_QGIS.chmod(0o755)
-    _run(install.uv(), "pip", "install", "--quiet", "--python", python, "--target", tools, PYTEST)
+    _run(install.uv(), "pip", "install", "--quiet", "--python", python, "--target", tools, *TEST_TOOLS)
     for name in ("QGIS3.ini", "QGIS4.ini"):
         settings = PLUGINS.parent.parent / "QGIS" / name
         if not settings.exists():

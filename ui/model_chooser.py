@@ -5,6 +5,7 @@ from typing import Any
 
 from qgis.core import QgsProcessingContext, QgsProcessingParameterDefinition
 from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper, QgsGui, QgsProcessingParameterWidgetFactoryInterface
+from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QToolButton, QWidget
 
@@ -55,7 +56,10 @@ class Factory(QgsProcessingParameterWidgetFactoryInterface):
         return library.WIDGET_TYPE
 
     def createWidgetWrapper(self, parameter: QgsProcessingParameterDefinition, kind: Any) -> Chooser:
-        return Chooser(parameter, kind)
+        chooser = Chooser(parameter, kind)
+        # QGIS takes the C++ half. This keeps the Python half alive for as long.
+        sip.transferto(chooser, None)
+        return chooser
 
     def unregister(self) -> None:
         QgsGui.processingGuiRegistry().removeParameterWidgetFactory(self)

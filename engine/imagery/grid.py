@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,14 +69,14 @@ class Grid:
         return shapely.box(*boxes.transformed(self.transform, np.array([window], float))[0])
 
     def cover(self, region: shapely.Geometry, side: int, stride: int = 1) -> list[Window]:
-        """Windows of at most `side` pixels that cover `region` once, row by row, with edges on multiples of `stride`."""
+        """Windows of at most `side` pixels that cover `region` once, by rows, with edges on multiples of `stride`."""
         if region.is_empty:
             return []
         left, top, right, bottom = boxes.transformed(~self.transform, np.array([region.bounds]))[0].round(4) / stride
         columns, rows = _edges(left, right, side // stride) * stride, _edges(top, bottom, side // stride) * stride
         shapely.prepare(region)
-        windows = []
-        for start, end in zip(rows[:-1], rows[1:], strict=True):
+        windows: list[Window] = []
+        for start, end in pairwise(rows):
             row = np.stack(np.broadcast_arrays(columns[:-1], start, columns[1:], end), 1)
             inner = boxes.polygons(boxes.transformed(self.transform, row + np.array([1, 1, -1, -1]) * 1e-5))
             windows += map(Window._make, row[shapely.intersects(region, inner)].tolist())

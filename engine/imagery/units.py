@@ -81,7 +81,7 @@ def scaling(scene: Scene, bands: Sequence[Band], eight_bit: bool) -> Scaling:
         gain, bias = sample.scale, sample.offset
         if sample.raw.size:
             gain, bias = _to_model_units(scene, sample, bands, eight_bit)
-    return Scaling(*(np.float32(term / (high - low))[..., None] for term in (gain, bias - low)))
+    return Scaling(*((term / (high - low)).astype(np.float32)[..., None] for term in (gain, bias - low)))
 
 
 def _to_model_units(scene: Scene, sample: _Sample, bands: Sequence[Band], eight_bit: bool) -> tuple[Array, Array]:

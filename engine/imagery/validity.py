@@ -55,6 +55,7 @@ def _thick(mask: Array) -> Array:
 
 def _joined(mask: Array, seeds: Array) -> Array:
     """The connected parts of `mask` that hold a seed."""
+    parts: Array
     count, parts = cv2.connectedComponents(mask.view(np.uint8))
     seeded = np.zeros(count, bool)
     seeded[parts[seeds & mask]] = True

@@ -34,7 +34,9 @@ def parse(text: str) -> dict[str, list[str]]:
     return groups
 
 
-def index(names: Iterable[str | None], classes: str | None, monitor: Monitor) -> tuple[list[str], dict[str | None, int]]:
+def index(
+    names: Iterable[str | None], classes: str | None, monitor: Monitor
+) -> tuple[list[str], dict[str | None, int]]:
     """The class names, and the class index of every spelling in `names`."""
     counts = Counter(names)
     if empty := counts.pop(None, 0):
@@ -68,7 +70,7 @@ def index(names: Iterable[str | None], classes: str | None, monitor: Monitor) ->
                 f"'{first}' and '{second}' are trained as two classes. "
                 f"If they are one, merge them in CLASSES: {first}={first},{second}"
             )
-    lookup = {name: numbers.get(fold(name), UNWANTED) for name in counts if name is not None}
+    lookup: dict[str | None, int] = {name: numbers.get(fold(name), UNWANTED) for name in counts if name is not None}
     return list(groups), {None: UNKNOWN, **lookup}
 
 

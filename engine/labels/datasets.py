@@ -22,7 +22,7 @@ type Rows = list[tuple[shapely.Polygon, str | None]]
 
 
 def read(dataset: str) -> dict[Raster, Rows]:
-    """Every image of a data set with its shapes, in raster pixels, and their classes. Images with none are negatives."""
+    """Every image of a data set with its shapes, in raster pixels, and their classes. Those with none are negatives."""
     file = _label_file(Path(dataset))
     labelled = _read_csv(file)
     images = defaultdict(list)
@@ -37,7 +37,7 @@ def read(dataset: str) -> dict[Raster, Rows]:
         given = PureWindowsPath(name.casefold())
         paths = images.get(given.name) or by_stem.get(given.name, [])
         if len(paths) > 1:
-            paths = [path for path in paths if PureWindowsPath(path).match(given)] or paths
+            paths = [path for path in paths if PureWindowsPath(path).match(str(given))] or paths
         if len(paths) > 1:
             raise LabelError(f"{file.name} names {name}, which could be {paths[0]} or {paths[1]}. Remove one.")
         if paths:

@@ -38,7 +38,7 @@ def load(job: TrainDetector, roles: Sequence[str] | None, monitor: Monitor) -> t
     scenes = _open([*job.inputs, *images], job, roles, monitor)
     drawn, complete = scenes[: len(job.inputs)], scenes[len(job.inputs) :]
     tables = layers.read_labels(job.labels, job.class_field, drawn) if job.labels else []
-    tables += map(datasets.table, images.values(), complete)
+    tables += map(datasets.table, images.values(), complete, strict=True)
     areas: list[Table | None] = [None] * len(scenes)
     if job.areas:
         areas[: len(drawn or scenes)] = layers.read_areas(job.areas, None, drawn or scenes)

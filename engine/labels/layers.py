@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import shapely
 from rasterio.crs import CRS
+lazy import pyogrio
 
 from ...jobs import CLASS_FIELDS, ZONE_FIELDS, LabelError, Vector, field_text
 from ..boxes import Array
 from ..imagery.scene import Scene
 from .table import Table
-
-lazy import pyogrio
 
 RASTER_FILE = re.compile(r"\.(tiff?|jpe?g|jp2|png|vrt|img|ecw|sid|webp|bmp|nc)$", re.IGNORECASE)
 UNNAMED_CLASS = "object"

@@ -56,7 +56,9 @@ def run(job: Detect, monitor: Monitor) -> Detected:
     runtime = runtimes.load(job.model, card, job.device, monitor)
     detector = Detector(runtime, card, scene, scaling, card.threshold if job.confidence is None else job.confidence)
     tiles = tiler.plan(grid, card.levels, zones.region)
-    monitor.log(f"Searching {len(tiles)} windows of {scene.name} ({runtime.name}) at confidence {detector.threshold:g}.")
+    monitor.log(
+        f"Searching {len(tiles)} windows of {scene.name} ({runtime.name}) at confidence {detector.threshold:g}."
+    )
 
     model = Path(job.model).stem
     with outputs.whole(Path(job.output)) as path, closing(_search(detector, tiles, zones, monitor)) as results:
@@ -93,7 +95,10 @@ def _search(
     started = time.monotonic()
     with Reader(detector.scene) as reader:
         cache = max((reader.cache_bytes(tile.grid, tile.window.shape[0]) for tile in tiles[:8]), default=0)
-        with rasterio.Env(GDAL_CACHEMAX=cache), closing(tiler.stream(work, tiles, detector.runtime.threads + 1)) as done:
+        with (
+            rasterio.Env(GDAL_CACHEMAX=cache),
+            closing(tiler.stream(work, tiles, detector.runtime.threads + 1)) as done,
+        ):
             for number, (tile, objects, valid) in enumerate(done, 1):
                 if tile.level == detector.card.levels[0]:
                     zones.see(tile, valid)

@@ -18,7 +18,6 @@ from ...models import card as model_file
 from ...models.card import Card
 from ..boxes import Array
 from ..monitor import Monitor
-
 lazy from . import torch_runtime
 
 #: Each stream holds one window's activations, so this bounds memory on large machines.
@@ -51,9 +50,9 @@ class Compiled:
 def load(path: str, card: Card, device: str, monitor: Monitor) -> Runtime:
     if device in {"cuda", "mps"} and not find_spec("torch"):
         raise EngineError("Prediction on a GPU needs the engine's training part. Set it up, or choose the CPU.")
-    if device in {"cuda", "mps"} or (device == "auto" and _may_have_gpu()):
-        if runtime := torch_runtime.on_gpu(path, card, device, monitor):
-            return runtime
+    try_gpu = device in {"cuda", "mps"} or (device == "auto" and _may_have_gpu())
+    if try_gpu and (runtime := torch_runtime.on_gpu(path, card, device, monitor)):
+        return runtime
     status = Path(path).stat()
     return _compiled(path, card.int8, (status.st_ino, status.st_mtime_ns, status.st_size))
 

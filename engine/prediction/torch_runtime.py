@@ -21,7 +21,7 @@ class Torch:
     def __call__(self, image: Array) -> Sequence[Array]:
         device = self._network.device
         try:
-            with torch.inference_mode(), devices.autocast(device):
+            with torch.inference_mode(), devices.autocast(self._network):
                 batch = torch.from_numpy(image)[None].to(device, memory_format=torch.channels_last)
                 return [output[0].cpu().numpy() for output in self._network(batch)]
         except devices.FAILURES as error:

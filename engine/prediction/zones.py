@@ -52,7 +52,7 @@ class Zones:
             share = 1.0
             if part.area and not valid.all():
                 inside = geometry_mask([part], valid.shape, tile.grid.of_window(tile.core), invert=True)
-                share = np.count_nonzero(valid & inside) / max(np.count_nonzero(inside), 1)
+                share = float(valid[inside].mean()) if inside.any() else 0.0
             self._seen[zone] += part.area * share
 
     def count(self, objects: Objects) -> tuple[Objects, Array]:

@@ -10,35 +10,35 @@ from pathlib import Path
 
 import numpy as np
 
+# Bad input is refused before the seconds that torch takes to load.
+lazy import torch
+
 from ... import jobs
 from ...jobs import CancelledError, ModelError, TrainDetector, Trained
 from ...models import card as model_file
 from ...models.card import Card
 from ...models.catalogue import ARCHITECTURES
-from .. import outputs
+from .. import memory, outputs
 from ..imagery import units
 from ..labels import labelled as labels
 from ..labels.classes import fold
 from ..monitor import Monitor
 from ..scoring.detections import DEFAULT_THRESHOLD
 from . import plan as plans
+from .mining import Miner
 from .pool import Pool, Source
 from .split import split
 from .validation import Validation
-
-# Bad input is refused before the seconds that torch takes to load.
-lazy import torch
-
 lazy from ...models import network as networks
 lazy from ...models import pretrained
 lazy from .. import devices
 lazy from . import keeper as keepers
-lazy from .loop import Budget, Trainer
+lazy from .loop import BATCHES_A_STEP, Budget, Trainer
 lazy from .sampler import BATCH_SIZE, Sampler
 
 MIN_TRAINING_SECONDS = 3
 READING_SHARE = 0.1
-VALIDATION_PIXELS_A_MINUTE, MAX_VALIDATION_PIXELS = 6e6, 6e7
+VALIDATION_PIXELS_A_MINUTE, MAX_VALIDATION_PIXELS = 1e7, 6e7
 #: Quantising and checking take about this long, which only a run of some minutes can spare.
 INT8_SECONDS, INT8_MIN_MINUTES = 7, 2
 FEW_VALIDATION_OBJECTS = 30
@@ -57,19 +57,28 @@ def run(job: TrainDetector, monitor: Monitor) -> Trained:
     pixels = min(VALIDATION_PIXELS_A_MINUTE * max(job.minutes, 1), MAX_VALIDATION_PIXELS)
     with ThreadPoolExecutor(1) as background:
         reading = background.submit(Validation, sources, card, pixels, monitor)
-        filling = background.submit(pool.fill, time.monotonic() + READING_SHARE * 60 * job.minutes, monitor.cancel.is_set)
-        network, waited = _network(job, card, start, monitor)
-        monitor.check()
-        keeper = keepers.Keeper(card, network, reading.result(), recovery, monitor)
+        filling = background.submit(pool.fill, monitor.cancel.is_set)
+        try:
+            network, waited = _network(job, card, start, monitor)
+            monitor.check()
+            keeper = keepers.Keeper(card, network, reading.result(), recovery, monitor)
+        finally:
+            pool.stop_filling_at(monitor.started + READING_SHARE * 60 * job.minutes)
         filling.result()
     monitor.check()
 
     device = devices.choose(job.device, monitor)
-    monitor.log(f"Training {card.architecture} on {device.type} in {'bf16' if devices.has_bf16(device) else 'float32'}.")
     trainer = Trainer(network, Sampler(pool, plan.crop_px, random), device, monitor)
+    precision = "bf16" if devices.uses_bf16(network) else "float32"
+    monitor.log(f"Training {card.architecture} on {device.type} in {precision}.")
+    miner = Miner(pool)
+
+    def study(sampler: Sampler, seconds: float) -> None:
+        sampler.revisit(miner.search(keeper.runtime, seconds, monitor))
+
     int8 = job.minutes >= INT8_MIN_MINUTES and keeper.can_check_int8()
-    with suppress(CancelledError):
-        trainer.run(_budget(job, card, monitor.started + waited, INT8_SECONDS * int8), keeper.check)
+    with suppress(CancelledError), memory.recycled():
+        trainer.run(_budget(job, card, monitor.started + waited, INT8_SECONDS * int8), keeper.check, study)
         if int8 and keeper.best:
             monitor.progress(1 - INT8_SECONDS / (time.monotonic() - monitor.started), "Trying int8", INT8_SECONDS)
             keeper.try_int8(keeper.best)
@@ -106,8 +115,8 @@ def _prepare(
         shrink=plan.shrink,
         levels=plan.levels,
         threshold=DEFAULT_THRESHOLD,
-        credit=_joined([start and start.credit, job.credit]),
-        licence=_joined([start and start.licence, job.licence]),
+        credit=_joined([start.credit if start else None, job.credit]),
+        licence=_joined([start.licence if start else None, job.licence]),
     )
     sources = [
         Source(item, grid, units.scaling(item.scene, bands, eight_bit), held_out)
@@ -124,7 +133,9 @@ def _network(job: TrainDetector, card: Card, start: Card | None, monitor: Monito
         before = {fold(name): index for index, name in enumerate(start.class_names)}
         shared = {index: before[fold(name)] for index, name in enumerate(card.class_names) if fold(name) in before}
         network.inherit(networks.load(job.start_from, start), shared)
-        monitor.log(f"Continuing from {Path(job.start_from).name}. Its earlier training may have seen today's validation ground.")
+        monitor.log(
+            f"Continuing from {Path(job.start_from).name}. It may have seen the validation ground before."
+        )
         return network, 0
     began = math.inf
 
@@ -142,7 +153,9 @@ def _network(job: TrainDetector, card: Card, start: Card | None, monitor: Monito
 def _budget(job: TrainDetector, card: Card, started: float, reserve: float) -> Budget:
     deadline = max(started + job.minutes * 60 - reserve, time.monotonic() + MIN_TRAINING_SECONDS)
     objects = sum(entry.count for entry in card.classes)
-    return Budget(started, deadline, reserve, job.epochs and math.ceil(job.epochs * objects / BATCH_SIZE))
+    return Budget(
+        started, deadline, reserve, job.epochs and math.ceil(job.epochs * objects / BATCH_SIZE / BATCHES_A_STEP)
+    )
 
 
 def _joined(texts: Sequence[str | None]) -> str:

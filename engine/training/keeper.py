@@ -87,9 +87,9 @@ class Keeper:
             self.best = Snapshot(card, best.weights, graph)
 
     def _timed(self, graph: openvino.Model) -> tuple[list[Objects], float]:
-        runtime = Compiled(graph)
+        self.runtime = Compiled(graph)
         started = time.monotonic()
-        return self._validation.detect(runtime), time.monotonic() - started
+        return self._validation.detect(self.runtime), time.monotonic() - started
 
     def _scored(self, snapshot: Snapshot, found: list[Objects]) -> Snapshot:
         matches = self._validation.match(found)

@@ -39,7 +39,9 @@ class Plan:
         working = f"{self.resolution:.3g} m a pixel" if self.resolution else f"{self.shrink:.3g} raster pixels a pixel"
         coarser = "".join(f", and {level.zoom} times coarser for larger objects" for level in self.levels[1:])
         low, high = min(entry.smallest for entry in self.classes), max(entry.largest for entry in self.classes)
-        return f"Working at {working}, where objects are {low:.0f} to {high:.0f} px{coarser}. Crops are {self.crop_px} px."
+        return (
+            f"Working at {working}, where objects are {low:.0f} to {high:.0f} px{coarser}. Crops are {self.crop_px} px."
+        )
 
 
 def make(

@@ -1,5 +1,6 @@
 """Training ground held in memory as patches, with a bound on both the memory and the time spent reading."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -77,17 +78,20 @@ class Pool:
                     pieces.append((turn, source, tiler.Tile(tile.level, tile.grid, core)))
         self._pieces = [(source, tile) for _, source, tile in sorted(pieces, key=lambda piece: piece[0])]
         self._upcoming = cycle(self._pieces)
-        self._bytes = 0
+        self._bytes, self._until = 0, math.inf
         self._filled = self._reading = 0.0
 
-    def fill(self, until: float, stop: Callable[[], bool]) -> None:
-        """Read until all is in, memory is full, or the clock reaches `until` with an object in hand."""
+    def stop_filling_at(self, moment: float) -> None:
+        self._until = moment
+
+    def fill(self, stop: Callable[[], bool]) -> None:
+        """Read until all is in, or, with an object in hand, until memory is full or the time is up."""
         has_objects = False
         for patch in tiler.stream(lambda piece: self._read(*piece), self._pieces, 2):
             next(self._upcoming)
             self._add(patch)
             has_objects |= bool(patch.own.any())
-            if stop() or (has_objects and (self._bytes > 0.9 * MAX_BYTES or time.monotonic() > until)):
+            if stop() or (has_objects and (self._bytes > 0.9 * MAX_BYTES or time.monotonic() > self._until)):
                 break
         self._filled = time.monotonic()
 
@@ -120,13 +124,17 @@ class Pool:
         layers = [(item.known, KNOWN), *((box, UNKNOWN) for box in shapely.envelope(shapes[cut]))]
         state = rasterize(layers, window.shape, UNKNOWN, transform=to_map, dtype="uint8") * pixels.valid
         if not source.held_out.is_empty:
-            state *= rasterize([(source.held_out, 0)], window.shape, 1, transform=to_map, all_touched=True, dtype="uint8")
+            state *= rasterize(
+                [(source.held_out, 0)], window.shape, 1, transform=to_map, all_touched=True, dtype="uint8"
+            )
 
         shapes = shapely.transform(shapes[hidden <= 0.25], lambda points: boxes.apply(~to_map, points))
         bounds = shapely.bounds(shapes)
         length = boxes.sides(bounds).max(1)
         core = Window(0, 0, *window.shape[::-1]).padded(-self._margin)
-        own = boxes.within(bounds, shapely.box(*core)) & (length >= tile.level.smallest) & (length <= tile.level.largest)
+        own = (
+            boxes.within(bounds, shapely.box(*core)) & (length >= tile.level.smallest) & (length <= tile.level.largest)
+        )
         ground = np.argwhere(state[core.top : core.bottom : 16, core.left : core.right : 16] == KNOWN)
         return Patch(
             pixels.values,

@@ -67,7 +67,9 @@ class Validation:
             self._monitor.check()
             index, tile, pixels = task
             source = self._grounds[index].source
-            return index, Detector(runtime, self._card, source.labelled.scene, source.scaling, LOWEST_SCORE)(tile, pixels)
+            return index, Detector(runtime, self._card, source.labelled.scene, source.scaling, LOWEST_SCORE)(
+                tile, pixels
+            )
 
         tasks = [(index, *window) for index, ground in enumerate(self._grounds) for window in ground.windows]
         found: list[list[Objects]] = [[] for _ in self._grounds]

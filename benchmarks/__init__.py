@@ -1,0 +1,1 @@
+"""Measurements of accuracy, time and memory. `./run bench` runs them."""

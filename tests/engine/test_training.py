@@ -1,0 +1,89 @@
+"""Training through the Python interface."""
+
+import threading
+
+import numpy as np
+import painting
+import pytest
+from files import read_objects, save_layer, save_raster
+from painting import assert_same
+
+import orthoscout
+from orthoscout import jobs
+from orthoscout.models import card as model_file
+
+
+def found_by(model, raster, tmp_path):
+    return read_objects(orthoscout.detect(raster, model, output=tmp_path / "found.gpkg", overwrite=True).output)
+
+
+def test_card_describes_the_model(model):
+    card = model_file.read(model)
+    assert (card.class_names, card.roles) == (("cross", "disc"), ("red", "green", "blue"))
+    assert card.resolution == pytest.approx(0.5, rel=0.001)
+    assert card.credit == "Painted by the tests"
+    assert 6 <= card.scores["objects"] <= 14
+    assert card.scores["ap50"] > 0.9
+
+
+def test_tiny_crowded_objects_beside_huge_ones(tmp_path):
+    def scene(seed):
+        random = np.random.default_rng(seed)
+        image, objects = painting.ground(1500, 2000, random), []
+        for place in range(12):
+            left, top = place % 4 * 500 + int(random.integers(10, 60)), place // 4 * 500 + int(random.integers(10, 60))
+            if place % 3:
+                objects.append(("disc", (left, top, left + 400, top + 400)))
+            else:
+                cells = [(left + 13 * (n % 6), top + 13 * (n // 6)) for n in range(36) if random.random() < 0.8]
+                objects += [("cross", (x, y, x + 10, y + 10)) for x, y in cells]
+        for kind, (left, top, right, _) in objects:
+            painting.paint(image, kind, left, top, right - left)
+        return save_raster(tmp_path / f"{seed}.tif", image), painting.on_map(objects)
+
+    (raster, objects), (other, expected) = scene(1), scene(2)
+    orthoscout.train_detector(raster, save_layer(tmp_path / "l.gpkg", objects), output=tmp_path / "m", epochs=50)
+    found = found_by(tmp_path / "m", other, tmp_path)
+    for kind, tolerance in (("cross", 1), ("disc", 25)):
+        assert_same(*([one for one in side if one[0] == kind] for side in (found, expected)), tolerance)
+
+
+def test_six_float_bands_with_most_objects_undrawn(tmp_path):
+    image, objects = painting.scene(4, 720, 1440)
+    bands = np.vstack([image[::-1], image]).astype("float32") / 700
+    raster, objects = save_raster(tmp_path / "six.tif", bands), painting.on_map(objects)
+    western = [one for one in objects if one[1][0] < painting.WEST + 225]
+    orthoscout.train_detector(raster, save_layer(tmp_path / "l.gpkg", western), output=tmp_path / "m", epochs=70)
+    assert_same(found_by(tmp_path / "m", raster, tmp_path), objects, 2)
+
+
+def test_continuing_keeps_what_was_learned(model, drawn, tmp_path):
+    result = orthoscout.train_detector(*drawn, start_from=model, classes="disc", output=tmp_path / "m", epochs=1)
+    assert [kind for kind, _ in found_by(result.model, drawn[0], tmp_path)].count("disc") >= 32
+    assert result.scores["ap50"] > 0.8
+
+
+def test_cancel_leaves_a_usable_model(drawn, tmp_path):
+    cancel = threading.Event()
+    stop = {"cancel": cancel, "on_event": lambda event: isinstance(event, jobs.Metrics) and cancel.set()}
+    result = orthoscout.train_detector(*drawn, output=tmp_path / "m", minutes=60, **stop)
+    assert result.cancelled
+    assert orthoscout.detect(drawn[0], result.model, output=tmp_path / "found.gpkg", confidence=0.01).count > 0
+
+
+def test_missing_weights_say_where_to_put_them(drawn, tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(jobs.ModelError, match=r"timm/mobilenetv3.*save it as .*\.safetensors"):
+        orthoscout.train_detector(*drawn, output=tmp_path / "m")
+    assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize(
+    "option", [{"minutes": 0}, {"minutes": float("nan")}, {"architecture": "x"}, {"classes": "=a"}]
+)
+def test_bad_option_is_named(option, drawn, tmp_path):
+    with pytest.raises(jobs.OptionError, match=next(iter(option)).upper()):
+        orthoscout.train_detector(*drawn, output=tmp_path / "m", **option)
