@@ -21,8 +21,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QCoreApplication
 from qgis.PyQt.QtGui import QIcon
 
-from .. import jobs
-from ..bridge import library
+from .. import jobs, ui
 
 ICON = str(Path(__file__).parent.parent / "ui" / "icon.svg")
 POLYGONS = [Qgis.ProcessingSourceType.VectorPolygon]
@@ -72,7 +71,7 @@ class Algorithm(QgsProcessingAlgorithm):
 
     def add_model(self, name: str, label: str, help_text: str) -> None:
         parameter = QgsProcessingParameterString(name, label)
-        parameter.setMetadata({"widget_wrapper": {"widget_type": library.WIDGET_TYPE}})
+        parameter.setMetadata({"widget_wrapper": {"class": f"{ui.__name__}.model_chooser.Wrapper"}})
         self.add(parameter, help_text)
 
     def add_options(self, job: type[jobs.Job]) -> None:

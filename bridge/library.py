@@ -10,7 +10,6 @@ from .. import jobs
 from ..models.card import SUFFIX
 
 FILE_FILTER = f"Orthoscout models (*{SUFFIX})"
-WIDGET_TYPE = "orthoscout_model"
 RECENT_KEY, RECENT_COUNT = "orthoscout/recentModels", 20
 
 

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 
 from tqdm import tqdm
@@ -26,6 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
 
+    # Its default lock would start a helper process.
+    tqdm.set_lock(threading.RLock())
     checkpoint = ""
     with tqdm(total=100, bar_format="{percentage:3.0f}% |{bar:30}| {desc}", leave=False, disable=quiet or None) as bar:
 
@@ -43,7 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                     bar.write(event.text if isinstance(event, jobs.Log) else str(event), sys.stderr)
 
         try:
-            result = run(**settings, on_event=show, cancel=cancel)
+            with redirect_stdout(sys.stderr):
+                result = run(**settings, on_event=show, cancel=cancel)
         except jobs.OrthoscoutError as error:
             bar.write(f"orthoscout: {error}{checkpoint}", sys.stderr)
             return 130 if isinstance(error, jobs.CancelledError) else 1

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsProcessingContext, QgsProcessingParameterDefinition
-from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper, QgsGui, QgsProcessingParameterWidgetFactoryInterface
-from qgis.PyQt import sip
+from qgis.core import Qgis, QgsProcessingContext, QgsProcessingParameterDefinition
+from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper, QgsGui
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QToolButton, QWidget
 
@@ -51,21 +50,16 @@ class Chooser(QgsAbstractProcessingParameterWidgetWrapper):
             self._choose(path)
 
 
-class Factory(QgsProcessingParameterWidgetFactoryInterface):
-    def parameterType(self) -> str:
-        return library.WIDGET_TYPE
+class Wrapper:
+    """What Processing calls to make the widget. A factory registered from Python would lose its Python half."""
 
-    def createWidgetWrapper(self, parameter: QgsProcessingParameterDefinition, kind: Any) -> Chooser:
-        chooser = Chooser(parameter, kind)
-        # QGIS takes the C++ half. This keeps the Python half alive for as long.
-        sip.transferto(chooser, None)
-        return chooser
-
-    def unregister(self) -> None:
-        QgsGui.processingGuiRegistry().removeParameterWidgetFactory(self)
-
-
-def register() -> Factory:
-    factory = Factory()
-    QgsGui.processingGuiRegistry().addParameterWidgetFactory(factory)
-    return factory
+    def __new__(cls, parameter: QgsProcessingParameterDefinition, dialog: Any, *_: int) -> Any:
+        if hasattr(dialog, "childId"):
+            # In the modeler, QGIS's own widget also offers the outputs of earlier steps.
+            registry = QgsGui.processingGuiRegistry()
+            wrapper = registry.createModelerParameterWidget(dialog.model, dialog.childId, parameter, dialog.context)
+        else:
+            batch = "Batch" in type(dialog).__name__
+            wrapper = Chooser(parameter, Qgis.ProcessingMode.Batch if batch else Qgis.ProcessingMode.Standard)
+        wrapper.setDialog(dialog)
+        return wrapper

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import sys
 import threading
@@ -22,6 +23,7 @@ lazy from . import torch_runtime
 
 #: Each stream holds one window's activations, so this bounds memory on large machines.
 MAX_STREAMS = 4
+BF16_ALLOWED = re.compile("ALL|DEFAULT|BF16|FP16|AMX|AVX10", re.IGNORECASE)
 
 
 class Runtime(Protocol):
@@ -38,6 +40,9 @@ class Compiled:
         self.name = name
         self.threads = min(os.process_cpu_count() or 1, MAX_STREAMS)
         settings = {"NUM_STREAMS": self.threads, "PERFORMANCE_HINT": "THROUGHPUT", "ENABLE_CPU_PINNING": False}
+        if not BF16_ALLOWED.search(os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL")):
+            # OpenVINO would choose bf16 by the processor alone, and crash on oneDNN's limit.
+            settings["INFERENCE_PRECISION_HINT"] = "f32"
         self._model = openvino.Core().compile_model(graph, "CPU", settings)
         self._local = threading.local()
 

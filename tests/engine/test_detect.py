@@ -172,3 +172,9 @@ def test_empty_raster_gives_no_objects_and_says_so(detect, tmp_path):
     events = []
     assert detect(save_raster(tmp_path / "black.tif", np.zeros((3, 300, 300), "uint8")), on_event=events.append) == []
     assert any("no imagery" in event.text for event in events if isinstance(event, jobs.Log) and event.warning)
+
+
+def test_limit_on_the_instruction_set_is_honoured(model, drawn, tmp_path, monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    command = [sys.executable, "-m", "orthoscout.engine.cli", "detect", drawn[0], "-m", model]
+    assert json.loads(subprocess.check_output([*command, "-o", tmp_path / "out.gpkg"]))["count"] == 64

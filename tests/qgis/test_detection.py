@@ -147,14 +147,11 @@ def test_every_algorithm_and_parameter_has_help():
 
 
 def test_model_chooser_offers_the_latest_model_and_takes_any_file(model, raster):
-    from qgis.gui import QgsGui, QgsProcessingGui
+    from processing.gui.wrappers import WidgetWrapperFactory
 
     run("detect", INPUT=raster, MODEL=model, OUTPUT="memory:")
     parameter = QgsApplication.processingRegistry().algorithmById("orthoscout:detect").parameterDefinition("MODEL")
-    wrapper = QgsGui.processingGuiRegistry().createParameterWidgetWrapper(
-        parameter, QgsProcessingGui.WidgetType.Standard
-    )
-    context = QgsProcessingContext()
+    wrapper, context = WidgetWrapperFactory.create_wrapper(parameter, None), QgsProcessingContext()
     widget = wrapper.createWrappedWidget(context)
     assert (bool(widget), wrapper.parameterValue()) == (True, model)
     wrapper.setParameterValue("other.orthoscout", context)
