@@ -1,12 +1,12 @@
-"""Orthoscout: a QGIS plugin, and a Python package with `train_detector` and `detect`."""
+"""Orthoscout: a QGIS plugin, and a Python package with a function for each of its algorithms."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .engine.api import detect, train_detector
+    from .engine.api import detect, segment, stack_bands, train_detector, train_segmenter
 
-__all__ = ["detect", "train_detector"]
+__all__ = ["detect", "segment", "stack_bands", "train_detector", "train_segmenter"]
 
 
 def classFactory(iface: Any) -> Any:

@@ -3,6 +3,7 @@
 Both interpreters import this file, so it keeps to the standard library and to Python 3.11.
 """
 
+import colorsys
 import json
 import math
 import os
@@ -35,6 +36,10 @@ class UnreadableRasterError(ImageryError):
         self.path = path
 
 
+class UnitsError(ImageryError):
+    """A raster's values are unlike the model's."""
+
+
 class LabelError(OrthoscoutError):
     """Labels or areas can't be used for this job."""
 
@@ -58,7 +63,7 @@ class CancelledError(OrthoscoutError):
         super().__init__(message)
 
 
-ERRORS = {error.__name__: error for error in (*OrthoscoutError.__subclasses__(), UnreadableRasterError)}
+ERRORS = {error.__name__: error for error in (*OrthoscoutError.__subclasses__(), *ImageryError.__subclasses__())}
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,23 @@ def field_text(value: object) -> str | None:
 class Job:
     output: str
     overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        for name, _, _, declared in options(type(self)):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            if declared.limits and not declared.limits[0] <= value <= declared.limits[1]:
+                low, high = declared.limits
+                raise OptionError(f"{name.upper()} must be between {low:g} and {high:g}, not {value:g}.")
+            if declared.choices and value not in declared.choices:
+                raise OptionError(f"{name.upper()} must be one of {', '.join(declared.choices)}, not '{value}'.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelJob(Job):
+    """A job in which a network looks at imagery."""
+
     areas: Vector | None = None
     bands: str | None = option(
         None,
@@ -151,25 +173,15 @@ class Job:
         "auto", "Device", "auto takes CUDA, else MPS, else the CPU.", choices=("auto", "cpu", "cuda", "mps")
     )
 
-    def __post_init__(self) -> None:
-        for name, _, _, declared in options(type(self)):
-            value = getattr(self, name)
-            if value is None:
-                continue
-            if declared.limits and not declared.limits[0] <= value <= declared.limits[1]:
-                low, high = declared.limits
-                raise OptionError(f"{name.upper()} must be between {low:g} and {high:g}, not {value:g}.")
-            if declared.choices and value not in declared.choices:
-                raise OptionError(f"{name.upper()} must be one of {', '.join(declared.choices)}, not '{value}'.")
-
 
 @dataclass(frozen=True, kw_only=True)
-class TrainDetector(Job):
+class Train(ModelJob):
     inputs: tuple[Raster, ...] = ()
     labels: Vector | None = None
     class_field: str | None = None
     dataset: str | None = None
     start_from: str | None = None
+    architecture: str = ""
     minutes: float = option(
         3.0,
         "Minutes",
@@ -182,18 +194,22 @@ class TrainDetector(Job):
         "Classes to keep, rename or merge",
         "For example aircraft=Airplane,Truncated_airplane;ship. Classes left out count as background.",
     )
-    architecture: str = option(
-        catalogue.DEFAULT_DETECTOR, "Architecture", "The network to train.", choices=catalogue.names("detect")
-    )
     epochs: int | None = option(
         None,
         "Epochs",
-        "Train for this many passes over the labelled objects, however long that takes, in place of MINUTES.",
+        "Train for this many passes over the labelled objects or ground, however long that takes, in place of MINUTES.",
         limits=(1, 100_000),
     )
     seed: int = option(0, "Random seed", "Picks the validation ground and the crops.", limits=(0, 2**31 - 1))
     credit: str | None = option(None, "Credit", "Who made the imagery and the labels. Stored in the model.")
     licence: str | None = option(None, "Licence", "The terms of the training data. Stored in the model.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainDetector(Train):
+    architecture: str = option(
+        catalogue.DEFAULT_DETECTOR, "Architecture", "The network to train.", choices=catalogue.names("detect")
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -202,7 +218,62 @@ class TrainDetector(Job):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Detect(Job):
+class TrainSegmenter(Train):
+    #: Rasters of class codes. Where they overlap, the first counts.
+    label_rasters: tuple[Raster, ...] = ()
+    classes: str | None = option(
+        None,
+        "Classes to keep, rename or merge",
+        "For example wheat=22,23,24;corn=1. For the Cropland Data Layer there are winter_wheat, spring_wheat, "
+        "durum_wheat and all_wheat. Classes left out count as background.",
+        advanced=False,
+    )
+    architecture: str = option(
+        catalogue.DEFAULT_SEGMENTER, "Architecture", "The network to train.", choices=catalogue.names("segment")
+    )
+    undrawn: str = option(
+        "auto",
+        "Undrawn ground is",
+        "background if you drew everything in some area; unknown if you drew sample patches of each class. "
+        "auto tells from the polygons, and logs its reading.",
+        choices=("auto", "background", "unknown"),
+    )
+    dates: str = option(
+        "separate",
+        "Several dates are",
+        "separate: each raster is more samples, and the model maps any one date. "
+        "stacked: the network sees all dates at once, and needs like dates to map.",
+        choices=("separate", "stacked"),
+    )
+    download_cdl: bool = option(
+        False,
+        "Download the Cropland Data Layer as labels",
+        "Sends the imagery's extent and year to USDA's CropScape service. Contiguous United States only.",
+    )
+    cdl_year: int | None = option(
+        None, "Year of the Cropland Data Layer", "The harvest year. Left empty, the imagery's.", limits=(1997, 2200)
+    )
+    despeckle: int | None = option(
+        None,
+        "Despeckle labels (pixels)",
+        "Patches of label smaller than this take their surroundings' class, in training but not in the score.",
+        limits=(2, 10_000),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        kinds = bool(self.labels) + bool(self.label_rasters) + self.download_cdl
+        if kinds != bool(self.inputs) or not (self.inputs or self.dataset):
+            raise OptionError(
+                "Training needs a raster (INPUT) with just one of drawn polygons (LABELS), a LABEL_RASTER and "
+                "DOWNLOAD_CDL; or a DATASET."
+            )
+        if self.dates == "stacked" and (len(self.inputs) < 2 or self.dataset):
+            raise OptionError("To stack dates, give the first as INPUT and the others as MORE_INPUTS, with no DATASET.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict(ModelJob):
     input: Raster
     model: str
     #: West, south, east and north, in the raster's coordinates.
@@ -214,17 +285,73 @@ class Detect(Job):
     confidence: float | None = option(
         None,
         "Confidence",
-        "Keep objects that score at least this, from 0 to 1. Left empty, the threshold that training chose is used.",
+        "Keep what scores at least this, from 0 to 1. Left empty, the threshold that training chose is used.",
         limits=(0, 1),
         advanced=False,
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.extent is not None:
-            west, south, east, north = self.extent
-            if not (west < east and south < north and all(map(math.isfinite, self.extent))):
-                raise OptionError("EXTENT has no area. Give its west, south, east and north edges.")
+        _check_extent(self.extent)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detect(Predict):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment(Predict):
+    #: The polygons. Empty if only rasters or counts are wanted.
+    output: str = ""
+    more_inputs: tuple[Raster, ...] = ()
+    output_raster: str | None = None
+    output_probabilities: str | None = None
+    min_area: float | None = option(
+        None,
+        "Smallest area (square metres)",
+        "Smaller patches and holes take their surroundings' class, in the raster and the polygons.",
+        limits=(0, 1e12),
+        advanced=False,
+    )
+    simplify: float | None = option(
+        None,
+        "Simplify polygons (metres)",
+        "Smooths away steps of about this size. Neighbours still share their edges.",
+        limits=(0, 1e6),
+    )
+    split_touching: bool = option(
+        False,
+        "Split touching objects",
+        "Parts buildings or fields that touch, by a line one pixel wide. Needs a model trained on their outlines.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.output or self.output_raster or self.output_probabilities or self.output_counts):
+            raise OptionError("Choose at least one output: polygons (OUTPUT), OUTPUT_RASTER or OUTPUT_COUNTS.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackBands(Job):
+    #: Folders, archives or metadata files.
+    inputs: tuple[str, ...]
+    extent: tuple[float, ...] | None = None
+    #: Left out, the extent is in the first product's CRS.
+    extent_crs: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_extent(self.extent)
+        if not self.inputs:
+            raise OptionError("Give a Landsat or Sentinel-2 product as INPUT.")
+
+
+def _check_extent(extent: tuple[float, ...] | None) -> None:
+    if extent is not None:
+        west, south, east, north = extent
+        if not (west < east and south < north and all(map(math.isfinite, extent))):
+            raise OptionError("EXTENT has no area. Give its west, south, east and north edges.")
 
 
 @dataclass(frozen=True)
@@ -279,7 +406,8 @@ class Failed:
 class Trained:
     model: str
     threshold: float
-    #: On held-out ground: ap50, precision, recall, and the number of objects there. Empty if never measured.
+    #: On held-out ground, and empty if never measured. For a detector: ap50, precision, recall and objects.
+    #: For a segmenter: iou, accuracy, precision, recall and pixels.
     scores: dict[str, float]
     cancelled: bool = False
 
@@ -305,26 +433,55 @@ class Detected:
     counts: tuple[Count, ...]
 
 
+@dataclass(frozen=True)
+class Cover(Count):
+    """One row of a map's counts table. Areas are None where the ground size of a pixel is unknown."""
+
+    area_ha: float | None
+    #: The part of the zone that the imagery covers but masks: cloud, shadow or no-data.
+    masked_ha: float | None
+
+
+@dataclass(frozen=True)
+class Segmented:
+    output: str | None
+    raster: str | None
+    count: int
+    classes: tuple[str, ...]
+    #: Empty when neither polygons nor counts were asked for.
+    counts: tuple[Cover, ...]
+
+
+@dataclass(frozen=True)
+class Stacked:
+    output: str
+    date: str
+    bands: tuple[str, ...]
+    #: The share of the imaged ground that isn't masked.
+    clear: float
+
+
 #: The columns of each result, in order.
-OBJECT_FIELDS = {
-    "class": str,
-    "score": float,
-    "length_m": float,
-    "width_m": float,
-    "area_m2": float,
-    "source": str,
-    "date": str,
-    "model": str,
-    "zone": str,
-}
-COUNT_FIELDS = {"source": str, "date": str, "model": str, "zone": str, "class": str, "count": int, "seen": float}
+_ORIGIN = {"source": str, "date": str, "model": str, "zone": str}
+OBJECT_FIELDS = {"class": str, "score": float, "length_m": float, "width_m": float, "area_m2": float, **_ORIGIN}
+REGION_FIELDS = {"class": str, "score": float, "area_m2": float, **_ORIGIN}
+COUNT_FIELDS = {**_ORIGIN, "class": str, "count": int, "seen": float}
+COVER_FIELDS = {**COUNT_FIELDS, "area_ha": float, "masked_ha": float}
+#: Bright colours that the ground seldom has.
+_COLOURS = ("#ffd400", "#00e5ff", "#ff3df0", "#ff6a00", "#7dff3a", "#ff2d55", "#8c7bff", "#ffffff")
+
+
+def class_colour(index: int) -> tuple[int, ...]:
+    """Red, green and blue, so that a class looks the same in rasters, layers and reports."""
+    if index < len(_COLOURS):
+        return tuple(bytes.fromhex(_COLOURS[index][1:]))
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.381 % 1, 0.8, 1))
+
 
 Event = Log | Progress | Metrics | Checkpoint
-Result = Trained | Detected
-_MESSAGES = {
-    kind.__name__: kind
-    for kind in (Raster, Vector, TrainDetector, Detect, Count, Failed, *get_args(Event), *get_args(Result))
-}
+Result = Trained | Detected | Segmented | Stacked
+AnyJob = TrainDetector | TrainSegmenter | Detect | Segment | StackBands
+_MESSAGES = {kind.__name__: kind for kind in (Raster, Vector, Count, Cover, Failed, *get_args(AnyJob | Event | Result))}
 CANCEL = "cancel"
 IDLE_EXIT_CODE = 75
 #: OpenVINO, NNCF and the hub's client report usage unless these are set before they are imported.

@@ -12,6 +12,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingParameterBoolean,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterNumber,
@@ -22,6 +23,7 @@ from qgis.PyQt.QtCore import QCoreApplication
 from qgis.PyQt.QtGui import QIcon
 
 from .. import jobs, ui
+from ..bridge import rasters
 
 ICON = str(Path(__file__).parent.parent / "ui" / "icon.svg")
 POLYGONS = [Qgis.ProcessingSourceType.VectorPolygon]
@@ -30,6 +32,9 @@ Parameters = dict[str, Any]
 
 
 class Algorithm(QgsProcessingAlgorithm):
+    INPUT = "INPUT"
+    MORE_INPUTS = "MORE_INPUTS"
+
     def createInstance(self) -> "Algorithm":
         return type(self)()
 
@@ -63,15 +68,31 @@ class Algorithm(QgsProcessingAlgorithm):
         """Run in the background. `folder` is for temporary files, and is removed afterwards."""
         raise NotImplementedError
 
+    def imagery(
+        self, parameters: Parameters, context: QgsProcessingContext, one: str = INPUT, more: str = MORE_INPUTS
+    ) -> list[rasters.Imagery]:
+        """The layer of the parameter `one` and those of `more`, each once."""
+        first = self.parameterAsRasterLayer(parameters, one, context)
+        if first is None and parameters.get(one):
+            raise jobs.ImageryError(self.invalidRasterError(parameters, one))
+        layers = [first, *self.parameterAsLayerList(parameters, more, context)]
+        unique = {layer.source(): layer for layer in layers if layer is not None}
+        return [rasters.describe(layer) for layer in unique.values()]
+
+    def file_output(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> str | None:
+        """The path of a raster or file destination, if the user wants it."""
+        path = self.parameterAsOutputLayer(parameters, name, context)
+        return str(Path(path).absolute()) if path else None
+
     def add(self, parameter: QgsProcessingParameterDefinition, help_text: str, advanced: bool = False) -> None:
         parameter.setHelp(help_text)
         if advanced:
             parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
         self.addParameter(parameter)
 
-    def add_model(self, name: str, label: str, help_text: str) -> None:
+    def add_model(self, name: str, label: str, task: str | None, help_text: str) -> None:
         parameter = QgsProcessingParameterString(name, label)
-        parameter.setMetadata({"widget_wrapper": {"class": f"{ui.__name__}.model_chooser.Wrapper"}})
+        parameter.setMetadata({"widget_wrapper": {"class": f"{ui.__name__}.model_chooser.Wrapper", "task": task}})
         self.add(parameter, help_text)
 
     def add_options(self, job: type[jobs.Job]) -> None:
@@ -79,6 +100,8 @@ class Algorithm(QgsProcessingAlgorithm):
             arguments = name.upper(), self.tr(option.label)
             if option.choices:
                 parameter = QgsProcessingParameterEnum(*arguments, option.choices, False, default, False, True)
+            elif kind is bool:
+                parameter = QgsProcessingParameterBoolean(*arguments, default)
             elif option.limits:
                 number = Qgis.ProcessingNumberParameterType
                 number = number.Integer if kind is int else number.Double
@@ -89,7 +112,12 @@ class Algorithm(QgsProcessingAlgorithm):
 
     def options(self, job: type[jobs.Job], parameters: Parameters, context: QgsProcessingContext) -> Parameters:
         """The values of the parameters that `add_options` made, as arguments for `job`."""
-        read = {str: self.parameterAsString, int: self.parameterAsInt, float: self.parameterAsDouble}
+        read = {
+            str: self.parameterAsString,
+            int: self.parameterAsInt,
+            float: self.parameterAsDouble,
+            bool: self.parameterAsBoolean,
+        }
         return {
             name: read[kind](parameters, name.upper(), context)
             for name, kind, _, _ in jobs.options(job)

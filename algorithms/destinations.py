@@ -1,12 +1,11 @@
 """Checks on where results go, made before the work, and the writing of sinks, done after it."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    QgsFeature,
     QgsFeatureSink,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
@@ -18,16 +17,11 @@ from ..jobs import OutputError
 from .base import Algorithm, Parameters
 
 
-def check(
-    algorithm: Algorithm,
-    parameters: Parameters,
-    context: QgsProcessingContext,
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-) -> None:
+def check(algorithm: Algorithm, parameters: Parameters, context: QgsProcessingContext, inputs: Sequence[str]) -> None:
     """Writing to a plain path replaces the whole file, so it mustn't be one that the job reads or writes otherwise."""
-    taken = {_file_of(parameters.get(name), context) for name in inputs}
-    for name in outputs:
+    values = [parameters.get(name) for name in inputs]
+    taken = {_file_of(one, context) for value in values for one in (value if isinstance(value, list) else [value])}
+    for name in (output.name() for output in algorithm.destinationParameterDefinitions()):
         value = parameters.get(name)
         target = Path(algorithm.parameterAsFileOutput(parameters, name, context))
         if not target.is_absolute() and ":" in str(target):
@@ -40,8 +34,7 @@ def check(
             raise OutputError(f"Can't write {target}: {nearest} is read-only. Choose another folder.")
 
 
-def fill(sink: QgsFeatureSink, features: Iterable[QgsFeature], name: str) -> None:
-    written = all(sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert) for feature in features)
+def check_written(written: bool, sink: QgsFeatureSink, name: str) -> None:
     if not (written and sink.flushBuffer()):
         raise OutputError(f"Can't write {name}: {sink.lastError()}. Check that the disk has room.")
 

@@ -5,8 +5,11 @@ from qgis.PyQt.QtGui import QIcon
 
 from .base import ICON
 from .detect import DetectObjects
+from .segment import Segment
 from .setupengine import SetUpEngine
+from .stackbands import StackBands
 from .traindetector import TrainDetector
+from .trainsegmenter import TrainSegmenter
 
 
 class Provider(QgsProcessingProvider):
@@ -22,6 +25,9 @@ class Provider(QgsProcessingProvider):
     def svgIconPath(self) -> str:
         return ICON
 
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return ["tif", "tiff"]
+
     def loadAlgorithms(self) -> None:
-        for algorithm in (TrainDetector, DetectObjects, SetUpEngine):
+        for algorithm in (TrainDetector, DetectObjects, StackBands, TrainSegmenter, Segment, SetUpEngine):
             self.addAlgorithm(algorithm())

@@ -14,6 +14,10 @@ from ..bridge.rasters import Imagery
 TIME_LEFT_EVERY = 0.1
 
 
+def plain(job: jobs.Job, feedback: QgsProcessingFeedback) -> jobs.Result:
+    return process.run(job, _reporter(feedback), feedback.isCanceled, network.proxy_variables())
+
+
 def run(
     make_job: Callable[[tuple[jobs.Raster, ...]], jobs.Job],
     imagery: Sequence[Imagery],
@@ -30,9 +34,7 @@ def run(
     rasters = [item.raster if item.is_file else copied(index) for index, item in enumerate(imagery)]
     while True:
         try:
-            return process.run(
-                make_job(tuple(rasters)), _reporter(feedback), feedback.isCanceled, network.proxy_variables()
-            )
+            return plain(make_job(tuple(rasters)), feedback)
         except jobs.UnreadableRasterError as error:
             paths = [None if raster.copied else raster.path for raster in rasters]
             if error.path not in paths:

@@ -16,7 +16,19 @@ from ..tools.places import ROOT, STATE
 WORK = STATE / "bench"
 WORK.mkdir(parents=True, exist_ok=True)
 AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-PEERS = ("sahi==0.12.8", "ultralytics==8.4.190", "onnx", "onnxslim", "onnxruntime", "openvino", "rasterio")
+PEERS = (
+    "sahi==0.12.8",
+    "ultralytics==8.4.190",
+    "onnx",
+    "onnxslim",
+    "onnxruntime",
+    "openvino",
+    "rasterio",
+    "pyogrio",
+    "scikit-learn",
+    "safetensors",
+    "pycocotools",
+)
 QUIET_PEERS = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(WORK)}
 
 type Command = Sequence[object]
@@ -56,16 +68,19 @@ def qgis_process(algorithm: str, **parameters: object) -> Command:
 def peer(script: str, *arguments: object) -> Command:
     """A script of `peers/`, in an environment of their own."""
     folder = STATE / "peers"
-    if not (folder / "done").exists():
-        subprocess.run([install.uv(), "venv", "-q", "--clear", "--no-project", "--python", "3.14", folder], check=True)
+    stamp = folder / "done"
+    if not stamp.exists() or stamp.read_text() != str(PEERS):
+        subprocess.run(
+            [install.uv(), "venv", "-q", "--allow-existing", "--no-project", "--python", "3.14", folder], check=True
+        )
         subprocess.run([install.uv(), "pip", "install", "-q", "--compile", "--python", folder, *PEERS], check=True)
-        (folder / "done").touch()
+        stamp.write_text(str(PEERS))
     return [folder / "bin" / "python", Path(__file__).parent / "peers" / script, *arguments]
 
 
 def alternate(commands: Mapping[str, Command], rounds: int = 3) -> dict[str, Run]:
-    """The median of each command, run in turn after one round that warms the disk cache."""
-    runs = [{name: run(command) for name, command in commands.items()} for _ in range(rounds + 1)][1:]
+    """The median of each command, run in turn. With several rounds, one more first warms the disk cache."""
+    runs = [{name: run(command) for name, command in commands.items()} for _ in range(rounds + (rounds > 1))][-rounds:]
     medians = {}
     for name in commands:
         seconds, megabytes = zip(*((one[name].seconds, one[name].megabytes) for one in runs), strict=True)

@@ -2,11 +2,13 @@
 
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from qgis.core import QgsSettings
 
 from .. import jobs
+from ..models import card
 from ..models.card import SUFFIX
 
 FILE_FILTER = f"Orthoscout models (*{SUFFIX})"
@@ -33,7 +35,12 @@ def remember(model: str) -> None:
     QgsSettings().setValue(RECENT_KEY, [model, *others][:RECENT_COUNT])
 
 
-def recent() -> list[Path]:
-    """The models that still exist, the latest used first."""
+def recent(task: str | None) -> list[Path]:
+    """The models for `task` that can still be read, the latest used first."""
     used = map(Path, QgsSettings().value(RECENT_KEY, [], list))
-    return [path for path in dict.fromkeys([*used, *sorted(folder().glob(f"*{SUFFIX}"))]) if path.is_file()]
+    found = []
+    for path in dict.fromkeys([*used, *sorted(folder().glob(f"*{SUFFIX}"))]):
+        with suppress(jobs.ModelError):
+            card.read(path, task)
+            found.append(path)
+    return found

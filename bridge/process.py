@@ -63,7 +63,7 @@ def run(
     variables: Mapping[str, str],
 ) -> jobs.Result:
     """Do `job` in a warm worker, or in a new one if that is busy."""
-    install.require("predict" if isinstance(job, jobs.Detect) else "train")
+    install.require("train" if isinstance(job, jobs.Train) else "predict")
     worker = _take(variables)
     outcome = None
     try:

@@ -1,6 +1,6 @@
 """Features to the engine and back. Every change of CRS is made here, with the project's datum transformations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,13 +10,18 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsCsException,
+    QgsExpressionContext,
     QgsFeature,
     QgsFeatureRequest,
+    QgsFeatureSink,
     QgsField,
     QgsFields,
     QgsGeometry,
     QgsProcessingContext,
     QgsProcessingFeatureSource,
+    QgsProperty,
+    QgsRemappingProxyFeatureSink,
+    QgsRemappingSinkDefinition,
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
@@ -97,20 +102,33 @@ class Drawn:
 class Results:
     """The engine's features, on their way to another CRS."""
 
-    def __init__(self, path: str, transform: QgsCoordinateTransform) -> None:
+    def __init__(
+        self,
+        path: str,
+        source: QgsCoordinateReferenceSystem,
+        target: QgsCoordinateReferenceSystem,
+        context: QgsProcessingContext,
+    ) -> None:
         options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
         options.skipCrsValidation = True
-        self._layer, self._transform = QgsVectorLayer(path, "results", "ogr", options), transform
+        self._layer = QgsVectorLayer(path, "results", "ogr", options)
+        self._transform = QgsCoordinateTransform(source, target, context.transformContext())
+        self.geometry = self._layer.wkbType()
         try:
             if self._layer.hasFeatures() == Qgis.FeatureAvailability.FeaturesAvailable:
-                transform.transformBoundingBox(self._layer.extent())
+                self._transform.transformBoundingBox(self._layer.extent())
         except QgsCsException as error:
             raise ImageryError("The raster lies outside what the output CRS can show. Choose another CRS.") from error
 
-    def features(self, columns: QgsFields) -> Iterator[QgsFeature]:
-        for found in self._layer.getFeatures(QgsFeatureRequest().setCoordinateTransform(self._transform)):
-            feature = QgsFeature(columns)
-            feature.setGeometry(found.geometry())
-            # The first attribute is the GeoPackage's own `fid`.
-            feature.setAttributes(found.attributes()[1:])
-            yield feature
+    def copy_to(self, sink: QgsFeatureSink, columns: QgsFields) -> bool:
+        """With no Python for each feature, and without the GeoPackage's own `fid`."""
+        mapping = QgsRemappingSinkDefinition()
+        mapping.setDestinationFields(columns)
+        mapping.setDestinationWkbType(self.geometry)
+        mapping.setFieldMap({name: QgsProperty.fromField(name) for name in columns.names()})
+        scope = QgsExpressionContext()
+        scope.setFields(self._layer.fields())
+        proxy = QgsRemappingProxyFeatureSink(mapping, sink)
+        proxy.setExpressionContext(scope)
+        features = self._layer.getFeatures(QgsFeatureRequest().setCoordinateTransform(self._transform))
+        return proxy.addFeatures(features, QgsFeatureSink.Flag.FastInsert)

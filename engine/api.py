@@ -1,83 +1,105 @@
-"""The Python interface. Options are those of the Processing algorithms, in lower case."""
+"""The Python interface. Options are those of the Processing algorithms, in lower case.
+
+Each function also takes `on_event`, which gets progress and log lines, and `cancel`, a `threading.Event`.
+Setting that stops the job, and makes training save the best weights so far.
+"""
 
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
-from ..jobs import Detect, Detected, Event, Job, Raster, Result, TrainDetector, Trained, Vector
+from ..jobs import (
+    Detect,
+    Detected,
+    Event,
+    Job,
+    Raster,
+    Segment,
+    Segmented,
+    StackBands,
+    Stacked,
+    TrainDetector,
+    Trained,
+    TrainSegmenter,
+    Vector,
+)
 from . import runner
 from .monitor import Monitor
 
 type Location = str | os.PathLike[str]
+type Locations = Location | Sequence[Location]
+
+VECTORS = {"labels", "areas"}
 
 
 def train_detector(
-    input: Location | Sequence[Location] | None = None,
-    labels: Location | None = None,
-    *,
-    output: Location,
-    dataset: Location | None = None,
-    areas: Location | None = None,
-    start_from: Location | None = None,
-    on_event: Callable[[Event], None] | None = None,
-    cancel: threading.Event | None = None,
-    **options: Any,
+    input: Locations | None = None, labels: Location | None = None, *, output: Location, **options: Any
 ) -> Trained:
     """Train on one or several rasters with a vector file of labels, or on a `dataset`, and save the model.
 
-    `options` are the other fields of `jobs.TrainDetector`, such as `minutes`, `class_field` and `classes`.
-    Setting `cancel` stops training and saves the best weights so far.
+    `options` are the other fields of `jobs.TrainDetector`, such as `minutes`, `areas` and `classes`.
     """
-    rasters = [input] if isinstance(input, str | os.PathLike) else input or []
-    job = TrainDetector(
-        inputs=tuple(Raster(os.fspath(raster)) for raster in rasters),
-        labels=_vector(labels),
-        areas=_vector(areas),
-        dataset=_path(dataset),
-        start_from=_path(start_from),
-        output=os.fspath(output),
-        **options,
-    )
-    return cast(Trained, _run(job, on_event, cancel))
+    return _run(TrainDetector, inputs=_rasters(input), labels=labels, output=output, **options)
 
 
-def detect(
-    input: Location,
-    model: Location,
+def train_segmenter(
+    input: Locations | None = None,
+    labels: Location | None = None,
     *,
+    label_raster: Locations | None = None,
     output: Location,
-    areas: Location | None = None,
-    output_counts: Location | None = None,
+    **options: Any,
+) -> Trained:
+    """Train on one or several rasters with polygons or rasters of class codes, and save the model.
+
+    `options` are the other fields of `jobs.TrainSegmenter`, such as `minutes`, `classes` and `dates`.
+    """
+    rasters, codes = _rasters(input), _rasters(label_raster)
+    return _run(TrainSegmenter, inputs=rasters, label_rasters=codes, labels=labels, output=output, **options)
+
+
+def detect(input: Location, model: Location, *, output: Location, **options: Any) -> Detected:
+    """Find a model's objects on a raster, and write them to a vector file.
+
+    `options` are the other fields of `jobs.Detect`, such as `confidence`, `areas` and `crs`.
+    """
+    return _run(Detect, input=Raster(os.fspath(input)), model=model, output=output, **options)
+
+
+def segment(input: Locations, model: Location, **options: Any) -> Segmented:
+    """Map a model's classes on one raster, or on several dates of one place.
+
+    `options` are the other fields of `jobs.Segment`, such as `output` for polygons, `output_raster` and `min_area`.
+    """
+    first, *more = _rasters(input)
+    return _run(Segment, input=first, more_inputs=tuple(more), model=model, **options)
+
+
+def stack_bands(input: Locations, *, output: Location, **options: Any) -> Stacked:
+    """Make one raster of clear reflectance from Landsat or Sentinel-2 products of one date.
+
+    `options` are the other fields of `jobs.StackBands`, such as `extent`.
+    """
+    return _run(StackBands, inputs=tuple(raster.path for raster in _rasters(input)), output=output, **options)
+
+
+def _run(
+    kind: type[Job],
     on_event: Callable[[Event], None] | None = None,
     cancel: threading.Event | None = None,
     **options: Any,
-) -> Detected:
-    """Find a model's objects on a raster, and write them to a vector file.
-
-    `options` are the other fields of `jobs.Detect`, such as `confidence`, `extent` and `crs`.
-    """
-    job = Detect(
-        input=Raster(os.fspath(input)),
-        model=os.fspath(model),
-        areas=_vector(areas),
-        output=os.fspath(output),
-        output_counts=_path(output_counts),
-        **options,
-    )
-    return cast(Detected, _run(job, on_event, cancel))
+) -> Any:
+    values = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in options.items()}
+    values = {name: _vector(value) if name in VECTORS else value for name, value in values.items() if value is not None}
+    return runner.run(kind(**values), Monitor(on_event or (lambda event: None), cancel or threading.Event()))
 
 
-def _run(job: Job, on_event: Callable[[Event], None] | None, cancel: threading.Event | None) -> Result:
-    return runner.run(job, Monitor(on_event or (lambda event: None), cancel or threading.Event()))
+def _rasters(locations: Locations | None) -> tuple[Raster, ...]:
+    paths = [locations] if isinstance(locations, str | os.PathLike) else locations or []
+    return tuple(Raster(os.fspath(path)) for path in paths)
 
 
-def _path(location: Location | None) -> str | None:
-    return None if location is None else os.fspath(location)
-
-
-def _vector(location: Location | None) -> Vector | None:
-    if location is None:
-        return None
-    path, _, layer = os.fspath(location).partition("|layername=")
+def _vector(location: str) -> Vector:
+    path, _, layer = location.partition("|layername=")
     return Vector(path, layer or None)

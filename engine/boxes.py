@@ -63,6 +63,11 @@ def transformed(transform: Affine, boxes: Array) -> Array:
     return np.sort(apply(transform, boxes.reshape(-1, 2, 2)), axis=1).reshape(-1, 4)
 
 
+def outline(to_map: Affine, shape: tuple[int, int]) -> shapely.Polygon:
+    """The ground of an array of `shape` (rows, columns)."""
+    return shapely.box(*transformed(to_map, np.array([[0, 0, *shape[::-1]]], float))[0])
+
+
 def overlaps(first: Array, second: Array) -> tuple[Array, Array, Array]:
     """Every touching pair: its index in `first`, its index in `second`, and its intersection over union."""
     i, j = shapely.STRtree(polygons(second)).query(polygons(first))

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..jobs import CancelledError, Event, Log, Progress
@@ -28,6 +29,25 @@ class Monitor:
         if fraction >= 1 or stage != self._last[1] or now - self._last[0] >= SECONDS_BETWEEN_UPDATES:
             self._last = now, stage
             self.emit(Progress(min(fraction, 1.0), stage, seconds_left))
+
+    def track[Item](
+        self, items: Iterable[Item], count: int, stage: str, span: tuple[float, float] = (0, 1)
+    ) -> Iterator[Item]:
+        """`items`, with progress through `span` and the time left reported as each arrives."""
+        started = time.monotonic()
+        for number, item in enumerate(items, 1):
+            self.check()
+            done = (span[1] - span[0]) * number / count
+            self.progress(span[0] + done, stage, (time.monotonic() - started) * max(1 - span[0] - done, 0) / done)
+            yield item
+        self.check()
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For downloads, which MINUTES doesn't count."""
+        began = time.monotonic()
+        yield
+        self.started += time.monotonic() - began
 
     def check(self) -> None:
         if self.cancel.is_set():

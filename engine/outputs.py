@@ -5,7 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
+
 from ..jobs import OutputError
+
+FAST_TIFF = {"compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "num_threads": "all_cpus"}
 
 
 def check(path: str, overwrite: bool, inputs: Iterable[str | None]) -> None:
@@ -34,3 +39,19 @@ def whole(target: Path) -> Iterator[Path]:
         raise OutputError(
             f"Can't write {target}: {error.strerror or error}. Free some space, or choose another folder."
         ) from error
+
+
+@contextmanager
+def whole_geotiff(target: Path) -> Iterator[Path]:
+    if target.suffix.lower() not in {".tif", ".tiff"}:
+        raise OutputError(f"{target.name} would be a GeoTIFF, so end its name in .tif.")
+    with whole(target) as path:
+        try:
+            yield path
+        except (RasterioError, CPLE_BaseError) as error:
+            raise OutputError(
+                f"Can't write {target}: {error.__cause__ or error}. Check that the disk has room."
+            ) from error
+        # The overviews and statistics of an earlier file would be shown for this one.
+        for suffix in (".ovr", ".aux.xml", ".msk"):
+            target.with_name(target.name + suffix).unlink(missing_ok=True)

@@ -31,6 +31,9 @@ class Backbone(nn.Module):
             for block in stage:
                 _fix_gate(block)
         first = nn.Sequential(_for_bands(source.conv_stem, roles), source.bn1, source.blocks[0])
+        # Standardising inside the first layer spares a pass over every pixel.
+        weight = source.conv_stem.weight.data.div_(IMAGENET_DEVIATION)
+        source.bn1.running_mean += IMAGENET_MEAN * weight.sum((1, 2, 3))
         self.stages = nn.ModuleList([first, source.blocks[1], source.blocks[2], source.blocks[3:5]])
         if sorted(roles) == sorted(RGB) or len(roles) == 1:
             # These layers cost the most and have the least to learn, unless there are bands that they never saw.
@@ -38,7 +41,7 @@ class Backbone(nn.Module):
             self.stages[:2].requires_grad_(False)
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        maps = [(image - IMAGENET_MEAN) / IMAGENET_DEVIATION]
+        maps = [image]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
@@ -77,7 +80,9 @@ def _for_bands(first: nn.Conv2d, roles: Sequence[str]) -> nn.Conv2d:
     weight = first.weight.detach()
     grey = weight.sum(1)
     if set(RGB).issubset(roles):
-        filters = [weight[:, RGB.index(role)] if role in RGB else 0.1 * grey / len(roles) for role in roles]
+        filters = [
+            weight[:, RGB.index(role)] / roles.count(role) if role in RGB else 0.1 * grey / len(roles) for role in roles
+        ]
     elif len(roles) < len(RGB):
         filters = [grey / len(roles)] * len(roles)
     else:

@@ -11,6 +11,7 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from ..jobs import ModelError
+from .catalogue import TRAINERS
 
 FORMAT = 1
 SUFFIX = ".orthoscout"
@@ -42,14 +43,22 @@ class Level:
     largest: float
 
 
+NO_LIMIT_PX = 1e6
+#: The only level of a segmenter.
+WHOLE = Level(1, 0, NO_LIMIT_PX)
+
+
 @dataclass(frozen=True)
 class Class:
-    """A class, with its number of training objects and the range of their longer sides in model pixels."""
+    """A class, with its number of training objects and the range of their longer sides in model pixels.
+
+    A segmenter's classes have only a name.
+    """
 
     name: str
-    count: int
-    smallest: float
-    largest: float
+    count: int = 0
+    smallest: float = 0.0
+    largest: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +74,12 @@ class Card:
     shrink: float
     levels: tuple[Level, ...]
     threshold: float
+    #: For a model that sees several dates at once, those of its training in order, with "" where unknown.
+    dates: tuple[str, ...] = ()
+    #: How many kinds of background a segmenter tells apart, in outputs that follow those of its classes.
+    backgrounds: int = 0
+    #: Whether a segmenter has a last output for the outlines of objects.
+    outlines: bool = False
     scores: dict[str, float] = field(default_factory=dict)
     int8: bool = False
     created: str = ""
@@ -86,6 +101,10 @@ class Card:
     def roles(self) -> tuple[str, ...]:
         return tuple(band.role for band in self.bands)
 
+    @property
+    def channels(self) -> int:
+        return len(self.bands) * max(len(self.dates), 1)
+
 
 def write(path: Path, card: Card, members: Mapping[str, bytes]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
@@ -94,11 +113,11 @@ def write(path: Path, card: Card, members: Mapping[str, bytes]) -> None:
             archive.writestr(name, content)
 
 
-def read(path: str | Path) -> Card:
+def read(path: str | Path, task: str | None = None) -> Card:
     if Path(path).suffix.lower() in {".pt", ".pth", ".pkl", ".ckpt"}:
         raise ModelError(
             f"{Path(path).name} is a Python pickle, which can run code when opened, so it is never loaded. "
-            f"Choose an {SUFFIX} file made by Train detector."
+            f"Choose an {SUFFIX} file made by Orthoscout."
         )
     try:
         values = json.loads(member(path, CARD, MAX_CARD_BYTES))
@@ -107,9 +126,12 @@ def read(path: str | Path) -> Card:
                 f"{Path(path).name} was saved by a newer Orthoscout (format {values['format']}; "
                 f"this one reads {FORMAT}). Update the plugin."
             )
-        return _typed(Card, values)
+        card: Card = _typed(Card, values)
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
         raise damaged(path, f"its card can't be read: {error}") from error
+    if task and card.task != task:
+        raise ModelError(f"{Path(path).name} is a model for '{card.task}'. Choose one made by {TRAINERS[task]}.")
+    return card
 
 
 def member(path: str | Path, name: str, limit: int = MAX_MEMBER_BYTES) -> bytes:
@@ -119,7 +141,7 @@ def member(path: str | Path, name: str, limit: int = MAX_MEMBER_BYTES) -> bytes:
                 raise ModelError(f"{name} in {Path(path).name} is over the limit of {limit >> 20} MB.")
             return archive.read(name)
     except FileNotFoundError as error:
-        raise ModelError(f"There is no model file at {path}. Choose one made by Train detector.") from error
+        raise ModelError(f"There is no model file at {path}. Choose another, or train one.") from error
     except KeyError as error:
         raise damaged(path, f"it holds no {name}") from error
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any, Self
 
 import safetensors.torch
 import torch
@@ -17,10 +18,19 @@ from .catalogue import ARCHITECTURES
 
 @dataclass(frozen=True)
 class Batch:
-    """N crops with up to M objects each. Positions are in the crops' pixels."""
+    """N crops. Positions are in the crops' pixels."""
 
     #: (N, bands, rows, columns), where 0 to 1 is each band's usual range.
     images: Tensor
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(*(tensor.to(device) for tensor in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class BoxBatch(Batch):
+    """Each crop has up to M objects."""
+
     #: (N, rows, columns): true where ground without an object is sure to be background.
     known: Tensor
     #: (N, M, 4)
@@ -30,8 +40,13 @@ class Batch:
     #: (N, M), 0 to 1: how exact each box is. Turning a crop by an odd angle leaves only an estimate.
     trust: Tensor
 
-    def to(self, device: torch.device) -> Batch:
-        return Batch(*(tensor.to(device) for tensor in vars(self).values()))
+
+@dataclass(frozen=True)
+class MaskBatch(Batch):
+    #: (N, rows, columns): the index of a class, then of a kind of background, or -1 where unknown.
+    classes: Tensor
+    #: (N, rows, columns): true on the outline of a drawn object.
+    outlines: Tensor
 
 
 @dataclass(frozen=True)
@@ -42,7 +57,16 @@ class Losses:
 
 
 class Network(nn.Module):
-    """A detector's `forward` decodes: boxes (N, K, 4) in input pixels, and scores (N, K, classes) from 0 to 1."""
+    """`forward` decodes, and its scores run from 0 to 1.
+
+    A detector gives boxes (N, K, 4) in input pixels and scores (N, K, classes), and learns from a `BoxBatch`.
+    A segmenter gives scores (N, classes, rows, columns), then those of outlines if it has them, from a `MaskBatch`.
+    """
+
+    #: The last layer. Its channels are `leading_outputs` that belong to no class, then one for each class.
+    output: nn.Conv2d
+    leading_outputs = 0
+    learns_from: type[Batch]
 
     learning_rate = 1e-3
     #: Depthwise convolutions train faster in float32 on a CPU, even on one that has bf16.
@@ -51,12 +75,18 @@ class Network(nn.Module):
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
         super().__init__()
 
-    def losses(self, batch: Batch) -> Losses:
+    def losses(self, batch: Any) -> Losses:
         raise NotImplementedError
 
     def inherit(self, other: Network, classes: Mapping[int, int]) -> None:
-        """Continue from `other`. `classes` maps the index here of each class that it knows to the index there."""
-        raise NotImplementedError
+        """Continue from `other`. `classes` maps each output here that it has too to its index there."""
+        lead = self.leading_outputs
+        mine, theirs = ([*range(lead), *(lead + n for n in side)] for side in (classes.keys(), classes.values()))
+        state = other.state_dict()
+        for name, value in self.output.state_dict(prefix="output.").items():
+            value[mine] = state[name][theirs]
+            state[name] = value
+        self.load_state_dict(state)
 
     @property
     def device(self) -> torch.device:

@@ -12,7 +12,7 @@ from torchvision.ops import generalized_box_iou_loss
 
 from .backbone import Backbone, unit
 from .card import Card
-from .network import Batch, Losses, Network
+from .network import BoxBatch, Losses, Network
 
 STRIDE_PX = 8
 WIDTH = 64
@@ -21,6 +21,8 @@ SPREAD = 0.15
 
 
 class Scout(Network):
+    leading_outputs = 4
+    learns_from = BoxBatch
     learning_rate = 2.5e-3
 
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
@@ -51,7 +53,7 @@ class Scout(Network):
         speaks = (best >= F.max_pool2d(best, 3, 1, 1)).float().maximum((offset <= STRIDE_PX / 2).float())
         return boxes.flatten(2).transpose(1, 2), (scores * speaks).flatten(2).transpose(1, 2)
 
-    def losses(self, batch: Batch) -> Losses:
+    def losses(self, batch: BoxBatch) -> Losses:
         boxes, logits, cells = self._maps(batch.images)
         shape = logits.shape[2:]
         boxes, logits, cells = (tensor.flatten(-2).transpose(-1, -2) for tensor in (boxes, logits, cells))
@@ -74,16 +76,8 @@ class Scout(Network):
         }
         return Losses(terms, errors.detach().unflatten(1, shape))
 
-    def inherit(self, other: Network, classes: Mapping[int, int]) -> None:
-        state = other.state_dict()
-        mine, theirs = ([*range(4), *(4 + index for index in side)] for side in (classes.keys(), classes.values()))
-        for name, value in self.output.state_dict(prefix="output.").items():
-            value[mine] = state[name][theirs]
-            state[name] = value
-        self.load_state_dict(state)
 
-
-def _assign(batch: Batch, cells: Tensor) -> tuple[Tensor, Tensor]:
+def _assign(batch: BoxBatch, cells: Tensor) -> tuple[Tensor, Tensor]:
     """For each cell (N, K): how close it is to an object's centre, from 0 to 1, and that object's index."""
     centres = (batch.boxes[..., :2] + batch.boxes[..., 2:]) / 2
     spread = ((batch.boxes[..., 2:] - batch.boxes[..., :2]) * SPREAD).clamp(min=STRIDE_PX / 2)

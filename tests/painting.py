@@ -51,3 +51,16 @@ def assert_same(found, expected, tolerance):
         assert offsets[nearest] <= tolerance, f"{kind} at {box} is off by {offsets[nearest]}"
         assert found[nearest][0] == kind
         np.testing.assert_allclose(boxes[nearest, 2:] - boxes[nearest, :2], np.subtract(box[2:], box[:2]), rtol=0.25)
+
+
+#: Blue, green, red and near-infrared reflectance of three crops, by their code in the Cropland Data Layer.
+SPECTRA = {24: (0.08, 0.12, 0.17, 0.24), 1: (0.03, 0.06, 0.04, 0.40), 5: (0.04, 0.09, 0.07, 0.30)}
+
+
+def fields(seed, height=400, width=400, side=25):
+    """Reflectance times 10,000 of square fields, and the code of each pixel."""
+    random = np.random.default_rng(seed)
+    picks = random.integers(3, size=(height // side + 1, width // side + 1)).repeat(side, 0).repeat(side, 1)
+    picks = picks[:height, :width]
+    image = np.array(list(SPECTRA.values())).T[:, picks] + random.normal(0, 0.004, (4, height, width))
+    return (image * 10_000).astype(np.int16), np.array(list(SPECTRA), np.uint8)[picks]

@@ -26,7 +26,7 @@ def main(arguments: list[str]) -> int:
     failed = []
     for name, command in (tests if arguments else static | tests).items():
         print(f"== {name}", flush=True)
-        code = subprocess.call(command, cwd=ROOT, env=variables | {"MYPYPATH": str(PLUGINS)})  # nosec B603
+        code = subprocess.call(command, cwd=ROOT, env=variables | {"MYPYPATH": str(PLUGINS)})  # nosec
         if code and not (arguments and code == NO_TESTS_CHOSEN):
             failed.append(name)
     print(f"Failed: {', '.join(failed)}" if failed else "All checks passed.")

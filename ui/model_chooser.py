@@ -12,11 +12,13 @@ from ..bridge import library
 
 
 class Chooser(QgsAbstractProcessingParameterWidgetWrapper):
+    task: str | None = None
+
     def createWidget(self) -> QWidget:
         self._list = QComboBox()
         self._list.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self._list.setPlaceholderText(self.tr("Train a detector, or choose a model file"))
-        for path in reversed(library.recent()):
+        self._list.setPlaceholderText(self.tr("Train a model, or choose a model file"))
+        for path in reversed(library.recent(self.task)):
             self._choose(str(path))
         self._list.currentIndexChanged.connect(lambda _: self.widgetValueHasChanged.emit(self))
         browse = QToolButton()
@@ -53,7 +55,7 @@ class Chooser(QgsAbstractProcessingParameterWidgetWrapper):
 class Wrapper:
     """What Processing calls to make the widget. A factory registered from Python would lose its Python half."""
 
-    def __new__(cls, parameter: QgsProcessingParameterDefinition, dialog: Any, *_: int) -> Any:
+    def __new__(cls, parameter: QgsProcessingParameterDefinition, dialog: Any, *_: int, task: str | None) -> Any:
         if hasattr(dialog, "childId"):
             # In the modeler, QGIS's own widget also offers the outputs of earlier steps.
             registry = QgsGui.processingGuiRegistry()
@@ -61,5 +63,6 @@ class Wrapper:
         else:
             batch = "Batch" in type(dialog).__name__
             wrapper = Chooser(parameter, Qgis.ProcessingMode.Batch if batch else Qgis.ProcessingMode.Standard)
+            wrapper.task = task
         wrapper.setDialog(dialog)
         return wrapper

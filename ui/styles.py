@@ -1,50 +1,86 @@
-"""Result layers, styled by class."""
+"""Result layers, styled as they load."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from qgis.core import (
+    Qgis,
     QgsCategorizedSymbolRenderer,
+    QgsContrastEnhancement,
     QgsFillSymbol,
     QgsMapLayer,
+    QgsMultiBandColorRenderer,
+    QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
     QgsRendererCategory,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtGui import QColor
 
-#: Bright colours that the ground seldom has.
-COLOURS = ("#ffd400", "#00e5ff", "#ff3df0", "#ff6a00", "#7dff3a", "#ff2d55", "#8c7bff", "#ffffff")
+from ..jobs import class_colour
+
+Style = Callable[[Any], None]
 
 
-def by_class(layer: QgsVectorLayer, classes: Sequence[str]) -> None:
-    """Outlines with no fill, so that the objects stay in view."""
+def by_class(layer: QgsVectorLayer, classes: Sequence[str], opacity: float = 0) -> None:
+    """Outlines with little or no fill, so that the imagery stays in view."""
     categories = []
     for index, name in enumerate(classes):
-        colour = COLOURS[index] if index < len(COLOURS) else QColor.fromHsv(index * 137 % 360, 200, 255).name()
-        symbol = QgsFillSymbol.createSimple({"color": "0,0,0,0", "outline_color": colour, "outline_width": "0.5"})
-        categories.append(QgsRendererCategory(name, symbol, name))
+        colour = ",".join(map(str, class_colour(index)))
+        look = {
+            "color": f"{colour},{round(255 * opacity)}",
+            "outline_color": colour,
+            "outline_width": "0.2" if opacity else "0.5",
+        }
+        categories.append(QgsRendererCategory(name, QgsFillSymbol.createSimple(look), name))
     layer.setRenderer(QgsCategorizedSymbolRenderer("class", categories))
-    layer.triggerRepaint()
 
 
-class ByClass(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, classes: Sequence[str]) -> None:
+def class_raster(layer: QgsRasterLayer, classes: Sequence[str]) -> None:
+    """The background is left clear."""
+    entries = [QgsPalettedRasterRenderer.Class(n + 1, QColor(*class_colour(n)), name) for n, name in enumerate(classes)]
+    layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, entries))
+
+
+def true_colour(layer: QgsRasterLayer, roles: Sequence[str]) -> None:
+    """Reflectance with one stretch for all three bands, so that colours are natural."""
+    renderer = QgsMultiBandColorRenderer(
+        layer.dataProvider(), *(roles.index(role) + 1 for role in ("red", "green", "blue"))
+    )
+    for apply in (
+        renderer.setRedContrastEnhancement,
+        renderer.setGreenContrastEnhancement,
+        renderer.setBlueContrastEnhancement,
+    ):
+        stretch = QgsContrastEnhancement(Qgis.DataType.Float32)
+        stretch.setContrastEnhancementAlgorithm(
+            QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum
+        )
+        stretch.setMinimumValue(0)
+        stretch.setMaximumValue(0.25)
+        apply(stretch)
+    layer.setRenderer(renderer)
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: Style) -> None:
         super().__init__()
-        self._classes = classes
+        self._style = style
 
     def postProcessLayer(self, layer: QgsMapLayer, context: QgsProcessingContext, _: QgsProcessingFeedback) -> None:
-        by_class(layer, self._classes)
+        self._style(layer)
+        layer.triggerRepaint()
 
 
 #: QGIS calls a post-processor after the algorithm is gone, and keeps only its C++ half alive.
-_post_processors: deque[ByClass] = deque(maxlen=1000)
+_stylers: deque[_Styler] = deque(maxlen=1000)
 
 
-def on_load(context: QgsProcessingContext, layer_id: str, classes: tuple[str, ...]) -> None:
+def on_load(context: QgsProcessingContext, layer_id: str, style: Style) -> None:
     if context.willLoadLayerOnCompletion(layer_id):
-        styler = ByClass(classes)
-        _post_processors.append(styler)
-        context.layerToLoadOnCompletionDetails(layer_id).setPostProcessor(styler)
+        _stylers.append(_Styler(style))
+        context.layerToLoadOnCompletionDetails(layer_id).setPostProcessor(_stylers[-1])

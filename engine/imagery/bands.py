@@ -1,7 +1,7 @@
 """What each band of a raster is, and which of them a model takes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from rasterio.enums import ColorInterp
@@ -13,6 +13,8 @@ from .dataset import sample
 RGB = ("red", "green", "blue")
 #: Tried in order on a band's description. Two-digit numbers are Sentinel-2's; Landsat's differ by satellite.
 NAMES = {
+    "scl": r"scl",
+    "qa_pixel": r"qa pixel",
     "rededge": r"red ?edge|b0[567]",
     "swir1": r"swir ?16?|b11",
     "swir2": r"swir ?22?|b12",
@@ -39,14 +41,14 @@ def alpha_band(dataset: DatasetReader) -> int | None:
     return last if np.mean(opaque == (opaque.max() if tagged else 255)) > 0.5 else None
 
 
-def roles(dataset: DatasetReader, alpha: int | None) -> dict[str, int]:
-    """The band number of each role. A band that nothing names is `band N`."""
+def roles(dataset: DatasetReader, alpha: int | None, known: Mapping[int, str]) -> dict[str, int]:
+    """The band number of each role. Those `known` are taken as they are. A band that nothing names is `band N`."""
     if dataset.colorinterp[0] == ColorInterp.palette:
         return dict(zip(RGB, (1, 2, 3), strict=True))
     numbers = [number for number in dataset.indexes if number != alpha]
-    if len(numbers) == 1:
+    if len(numbers) == 1 and not known:
         return {"gray": numbers[0]}
-    found: dict[int, str] = {}
+    found = dict(known)
     described = [_described(text) for text in dataset.descriptions]
     interpreted = [INTERPRETATIONS.get(colour.name) for colour in dataset.colorinterp]
     for names in (described, interpreted):

@@ -36,6 +36,13 @@ class Window(NamedTuple):
     def padded(self, margin: int) -> Window:
         return Window(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
+    def within(self, other: Window) -> Window:
+        return Window(*np.maximum(self, other)[:2].tolist(), *np.minimum(self, other)[2:].tolist())
+
+    def slices(self, outer: Window) -> tuple[slice, slice]:
+        """Where this lies in an array of `outer`."""
+        return np.s_[self.top - outer.top : self.bottom - outer.top, self.left - outer.left : self.right - outer.left]
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -66,7 +73,7 @@ class Grid:
         return self.transform @ Affine.translation(window.left, window.top)
 
     def outline(self, window: Window) -> shapely.Polygon:
-        return shapely.box(*boxes.transformed(self.transform, np.array([window], float))[0])
+        return boxes.outline(self.of_window(window), window.shape)
 
     def cover(self, region: shapely.Geometry, side: int, stride: int = 1) -> list[Window]:
         """Windows of at most `side` pixels that cover `region` once, by rows, with edges on multiples of `stride`."""

@@ -1,6 +1,7 @@
 """Where a raster's pixels lie on the map, and how long map units are on the ground."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from rasterio.crs import CRS
 from rasterio.io import DatasetReader
 from rasterio.transform import GCPTransformer, RPCTransformer
 
-from ...jobs import ImageryError
+from ...jobs import ImageryError, OptionError
 from .. import boxes
 from ..boxes import Array
 
@@ -21,18 +22,43 @@ WGS84 = "EPSG:4326"
 EQUATOR_RADIUS_M, ECCENTRICITY_SQUARED = 6378137.0, 0.00669437999014
 #: QGIS draws an image with no georeference below the x axis, a map unit to a pixel.
 UNREFERENCED = Affine.scale(1, -1)
-_transformer_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Curved:
+    """Points (N, 2) from raster pixels to map units and back, where no affine transform does that."""
+
+    to_map: Callable[[Array], Array]
+    to_pixels: Callable[[Array], Array]
+
+    @classmethod
+    def by(cls, transformer: Any) -> Self:
+        """From GDAL's transformer for ground control points or rational polynomials."""
+        lock = threading.Lock()
+
+        def to_map(pixels: Array) -> Array:
+            with lock:
+                return np.column_stack(transformer.xy(pixels[:, 1], pixels[:, 0], offset="ul"))
+
+        def to_pixels(points: Array) -> Array:
+            with lock:
+                return np.column_stack(transformer.rowcol(*points.T, op=np.positive)[::-1])
+
+        return cls(to_map, to_pixels)
+
+    def best_fit(self, width: int, height: int) -> Affine:
+        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)], float) * (width, height)
+        return Affine(*np.linalg.lstsq(np.c_[corners, np.ones(4)], self.to_map(corners))[0].T.ravel())
 
 
 @dataclass(frozen=True)
 class Placement:
     """The mapping between raster pixels and map units."""
 
-    #: Raster pixels to map units. Only a best fit where there is a `transformer`.
+    #: Raster pixels to map units. Only a best fit where the mapping is `curved`.
     transform: Affine
     crs: CRS | None
-    #: GDAL's own, for ground control points and rational polynomials.
-    transformer: Any = None
+    curved: Curved | None = None
 
     @classmethod
     def of(cls, dataset: DatasetReader, crs: CRS | None) -> Self:
@@ -41,31 +67,29 @@ class Placement:
             return cls(dataset.transform, crs or dataset.crs or None)
         points, points_crs = dataset.gcps
         if len(points) >= 3:
-            transformer, own = GCPTransformer(points), points_crs
+            curved, own = Curved.by(GCPTransformer(points)), points_crs
         elif dataset.rpcs:
-            transformer, own = RPCTransformer(dataset.rpcs), CRS.from_string(WGS84)
+            curved, own = Curved.by(RPCTransformer(dataset.rpcs)), CRS.from_string(WGS84)
         else:
             return cls(UNREFERENCED, crs or dataset.crs or None)
-        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * (dataset.width, dataset.height)
-        on_map = cls(UNREFERENCED, None, transformer).to_map(corners)
-        fit = np.linalg.lstsq(np.c_[corners, np.ones(4)], on_map)[0]
-        return cls(Affine(*fit.T.ravel()), crs or own or None, transformer)
+        return cls(curved.best_fit(dataset.width, dataset.height), crs or own or None, curved)
+
+    def in_crs(self, crs: CRS, width: int, height: int) -> Placement:
+        curved = Curved(
+            lambda pixels: reproject(self.to_map(pixels), self.crs, crs),
+            lambda points: self.to_pixels(reproject(points, crs, self.crs)),
+        )
+        return Placement(curved.best_fit(width, height), crs, curved)
 
     def to_map(self, pixels: Array) -> Array:
-        if self.transformer is None:
-            return boxes.apply(self.transform, pixels)
-        with _transformer_lock:
-            return np.column_stack(self.transformer.xy(pixels[:, 1], pixels[:, 0], offset="ul"))
+        return self.curved.to_map(pixels) if self.curved else boxes.apply(self.transform, pixels)
 
     def to_pixels(self, points: Array) -> Array:
-        if self.transformer is None:
-            return boxes.apply(~self.transform, points)
-        with _transformer_lock:
-            return np.column_stack(self.transformer.rowcol(*points.T, op=np.positive)[::-1])
+        return self.curved.to_pixels(points) if self.curved else boxes.apply(~self.transform, points)
 
     def footprint(self, width: int, height: int) -> shapely.Polygon:
         outline = shapely.box(0, 0, width, height)
-        if self.transformer is not None:
+        if self.curved:
             outline = outline.segmentize(max(width, height) / 16)
         return shapely.transform(outline, self.to_map)
 
@@ -96,6 +120,13 @@ class Placement:
         radius, height = normal * np.cos(latitude), normal * (1 - ECCENTRICITY_SQUARED) * np.sin(latitude)
         cartesian = np.stack([radius * np.cos(longitude), radius * np.sin(longitude), height], -1)
         return np.linalg.norm(cartesian[:, 1:] - cartesian[:, :1], axis=-1) / step
+
+
+def parse_crs(text: str) -> CRS:
+    try:
+        return CRS.from_user_input(text)
+    except ValueError as error:
+        raise OptionError(f"'{text}' isn't a known CRS. Give one such as EPSG:32614.") from error
 
 
 def reproject(points: Array, source: CRS | str, target: CRS | str) -> Array:

@@ -1,6 +1,7 @@
 """The one reader: any window of a scene on a grid of model pixels, with its validity."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +12,7 @@ from rasterio.windows import Window as RasterWindow
 
 from .. import boxes
 from ..boxes import Array
-from . import dataset, validity
+from . import dataset, quality, validity
 from .grid import Grid, Window
 from .scene import Scene
 
@@ -43,15 +44,6 @@ class Reader:
         with self._lock:
             self._dataset.close()
 
-    def cache_bytes(self, grid: Grid, rows: int) -> int:
-        """The block cache with which windows of `rows` model pixels decode each strip of a striped file once."""
-        source = self._dataset
-        if source.block_shapes[0][1] < source.width and source.driver != "VRT":
-            return MIN_CACHE_BYTES
-        height = min(source.height, rows * -grid.transform.e / self.scene.placement.pixel_units[1])
-        needed = 1.3 * height * source.width * sum(np.dtype(kind).itemsize for kind in source.dtypes)
-        return int(np.clip(needed, MIN_CACHE_BYTES, MAX_CACHE_BYTES))
-
     def read(self, grid: Grid, window: Window) -> Pixels:
         """Average whole blocks of raster pixels, which prevents aliasing, then interpolate the rest of the way."""
         scene = self.scene
@@ -80,7 +72,7 @@ class Reader:
             mask = _reduce(valid.view(np.uint8)[None] * np.uint8(255), before, after, fine)
 
         to_reduced = Affine.scale(*1 / block) @ Affine.translation(*before * coarse - first)
-        if scene.placement.transformer is None:
+        if scene.placement.curved is None:
             mapping = to_reduced @ ~scene.placement.transform @ grid.of_window(window)
             values, inside = warp(values, mapping, window.shape), warp(mask, mapping, window.shape, nearest=True)
             if valid is not None:
@@ -92,7 +84,7 @@ class Reader:
     def _lattice(self, grid: Grid, window: Window) -> Array:
         """Raster pixel coordinates (rows, columns, 2) of points that span the window: its corners, where those do."""
         placement = self.scene.placement
-        if placement.transformer is None:
+        if placement.curved is None:
             ys, xs = ([0, side] for side in window.shape)
         else:
             ys, xs = ([*range(-LATTICE_PX // 2, side + LATTICE_PX, LATTICE_PX)] for side in window.shape)
@@ -111,6 +103,9 @@ class Reader:
             values = dataset.read(self._dataset, numbers, window, (rows, columns), how)
             if scene.alpha:
                 masks.append(dataset.read(self._dataset, [scene.alpha], window, (rows, columns), "nearest")[0] > 0)
+            for kind, number in scene.quality.items():
+                codes = dataset.read(self._dataset, [number], window, (rows, columns), "nearest")[0]
+                masks.append(quality.CLEAR[kind](codes))
             if scene.has_mask:
                 masks.append(self._dataset.read_masks(1, window=window, out_shape=(rows, columns)) > 0)
         if (declared := validity.declared(scene, numbers, values)) is not None:
@@ -121,6 +116,17 @@ class Reader:
             return values, None
         np.copyto(values, 0, where=~valid)
         return values, valid
+
+
+def cache_bytes(scenes: Sequence[Scene], grid: Grid, rows: int) -> int:
+    """The block cache with which windows of `rows` model pixels decode each strip of a striped file once."""
+    needed = 0.0
+    for scene in scenes:
+        with dataset.open_raster(scene.raster) as source:
+            height = min(source.height, rows * -grid.transform.e / scene.placement.pixel_units[1])
+            if source.block_shapes[0][1] >= source.width or source.driver == "VRT":
+                needed += 1.3 * height * source.width * sum(np.dtype(kind).itemsize for kind in source.dtypes)
+    return int(np.clip(needed, MIN_CACHE_BYTES, MAX_CACHE_BYTES))
 
 
 def warp(planes: Array, to_source: Affine, shape: tuple[int, int], nearest: bool = False) -> Array:

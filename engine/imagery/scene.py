@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Self
@@ -15,9 +15,10 @@ from rasterio.io import DatasetReader
 
 from ...jobs import ImageryError, OptionError, Raster
 from ..boxes import Array
-from . import bands
+from ..products import products
+from . import bands, quality
 from .dataset import open_raster, reading, source_name
-from .ground import Placement
+from .ground import WGS84, Placement, reproject_shapes
 
 DATE_TAGS = ("DATE", "ACQUISITION_DATE", "ACQUISITIONDATETIME", "DATE_ACQUIRED", "SENSING_TIME", "PRODUCT_START_TIME")
 DATE = re.compile(r"(?<![0-9a-zA-Z])((?:19[7-9]|20\d)\d)([-_]?)(\d\d)\2(\d\d)(?![0-9a-fA-F])")
@@ -37,10 +38,17 @@ class Scene:
     bands: dict[str, int]
     alpha: int | None
     has_mask: bool
+    #: The number of each band that marks cloud, by its kind.
+    quality: dict[str, int]
+    #: For each band of the file, the scale and offset from its numbers to physical units.
+    calibration: tuple[tuple[float, float], ...]
+    #: The ground that the sensor saw, cloudy or not, where the file says so. Otherwise the footprint.
+    imaged: shapely.Geometry
     #: Red, green and blue (3, entries), then opacity, for a paletted raster.
     palette: Array | None
     #: Band number, lowest and highest value of each no-data range.
     nodata: tuple[tuple[int, float, float], ...]
+    dtype: str
     eight_bit: bool
     #: PIXEL_SIZE, which counts only where there is no georeference.
     stated_pixel_size: float | None
@@ -59,16 +67,20 @@ class Scene:
             _check_usable(dataset, name)
             palette = _palette(dataset)
             alpha = bands.alpha_band(dataset)
-            available = bands.roles(dataset, alpha)
+            origins = products.band_origins(dataset)
+            available = bands.roles(dataset, alpha, {number: band.role for number, band in origins.items()})
             if chosen_bands:
                 chosen = bands.parse(chosen_bands, roles)
                 count = dataset.count if palette is None else 3
                 if not all(1 <= number <= count for number in chosen.values()):
                     raise OptionError(f"BANDS is '{chosen_bands}', but {name} has bands 1 to {count}.")
-                available = available | chosen if roles else chosen
+                available = available | chosen if roles else _only(available, quality.CLEAR) | chosen
                 alpha = None if alpha in chosen.values() else alpha
+            marks = _only(available, quality.CLEAR)
+            available = {role: number for role, number in available.items() if role not in marks}
             placement = Placement.of(dataset, CRS.from_user_input(raster.crs) if raster.crs else None)
             own = [(n, value, value) for n, value in enumerate(dataset.nodatavals, 1) if value is not None]
+            footprint = placement.footprint(dataset.width, dataset.height)
             first = next(iter(available.values())) - 1 if palette is None else 0
             scene = cls(
                 raster=raster,
@@ -77,12 +89,19 @@ class Scene:
                 width=dataset.width,
                 height=dataset.height,
                 placement=placement,
-                footprint=placement.footprint(dataset.width, dataset.height),
+                footprint=footprint,
                 bands=available,
                 alpha=alpha,
                 has_mask=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
+                quality=marks,
+                calibration=tuple(
+                    (origins[number].scale, origins[number].offset) if number in origins else tagged
+                    for number, tagged in enumerate(zip(dataset.scales, dataset.offsets, strict=True), 1)
+                ),
+                imaged=_imaged(dataset, placement.crs, footprint),
                 palette=palette,
                 nodata=(*(own if raster.use_file_nodata else ()), *raster.nodata),
+                dtype=dataset.dtypes[first],
                 eight_bit=palette is not None or (dataset.dtypes[first], dataset.scales[first]) == ("uint8", 1),
                 stated_pixel_size=pixel_size,
             )
@@ -90,6 +109,19 @@ class Scene:
 
     def with_roles(self, roles: Sequence[str]) -> Self:
         return replace(self, bands=bands.match(self.name, self.bands, roles))
+
+    def in_crs(self, crs: CRS | None) -> Self:
+        if self.crs == crs:
+            return self
+        if self.crs is None or crs is None:
+            raise ImageryError(f"Either {self.name} or the first raster has no CRS, so they can't be lined up. Set it.")
+        placement = self.placement.in_crs(crs, self.width, self.height)
+        footprint = placement.footprint(self.width, self.height)
+        if not footprint.is_valid:
+            raise ImageryError(f"{self.name} lies far from the first raster. Choose rasters of one place.")
+        return replace(
+            self, placement=placement, footprint=footprint, imaged=reproject_shapes(self.imaged, self.crs, crs)
+        )
 
     @property
     def crs(self) -> CRS | None:
@@ -121,6 +153,17 @@ class Scene:
 def describe_bounds(bounds: Sequence[float]) -> str:
     west, south, east, north = bounds
     return f"x {west:.9g} to {east:.9g}, y {south:.9g} to {north:.9g}"
+
+
+def _only(numbers: dict[str, int], roles: Container[str]) -> dict[str, int]:
+    return {role: number for role, number in numbers.items() if role in roles}
+
+
+def _imaged(dataset: DatasetReader, crs: CRS | None, footprint: shapely.Polygon) -> shapely.Geometry:
+    stated = shapely.from_wkt(dataset.tags().get(quality.IMAGED_TAG), on_invalid="ignore")
+    if stated is None or crs is None:
+        return footprint
+    return footprint.intersection(shapely.make_valid(reproject_shapes(stated, CRS.from_string(WGS84), crs)))
 
 
 def _check_usable(dataset: DatasetReader, name: str) -> None:

@@ -5,18 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...jobs import ImageryError
+from ...jobs import ImageryError, UnitsError
 from ...models.card import Band
 from ..boxes import Array
-from . import dataset, validity
+from . import dataset, quality, validity
 from .reader import Pixels
 from .scene import Scene
 
 #: Imagery this many times brighter or darker than the model's is in other units.
 MAX_BRIGHTNESS_RATIO = 6
 REFLECTANCE_SCALE = 10_000
+MAX_SAMPLED = 12
 #: Room for objects that are brighter than nearly all the ground.
 CEILING = 2.0
+#: Added to each end of the range of a model's training imagery, as a share of it.
+HEADROOM = 0.1
+#: Sentinel-2's numbers stand this much reflectance too high since processing baseline 04.00, less some noise.
+OFFSET = 0.085
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,16 @@ class Scaling:
 
     def __call__(self, pixels: Pixels) -> Array:
         """Network input (bands, rows, columns), black where there is no imagery."""
-        image = np.multiply(pixels.values, self.gain, dtype=np.float32)
-        if self.bias.any() or pixels.values.dtype != np.uint8:
-            image += self.bias
-            image.clip(0, CEILING, out=image)
+        image = pixels.values.astype(np.float32)
+        gains, biases = (np.broadcast_to(term.ravel(), len(image)).tolist() for term in (self.gain, self.bias))
+        # Band by band, so that each stays in the processor's cache.
+        for plane, gain, bias in zip(image, gains, biases, strict=True):
+            plane *= gain
+            if bias or pixels.values.dtype != np.uint8:
+                plane += bias
+                plane.clip(0, CEILING, out=plane)
         if not pixels.valid.all():
-            image *= pixels.valid
+            image *= pixels.valid.astype(np.float32)
         return image
 
 
@@ -54,11 +63,12 @@ class _Sample:
 def describe(scenes: Sequence[Scene]) -> tuple[tuple[Band, ...], bool]:
     """The bands of a new model, in the units of the first scene, and whether those are 8-bit."""
     first = _sample(scenes[0])
-    values = first.values
+    # Rasters stored as the first is widen the range, since summer is brighter than winter.
+    alike = [scene for scene in scenes[1:] if _storage(scene) == _storage(scenes[0])]
+    others = alike[:: len(alike) // MAX_SAMPLED + 1] if not (scenes[0].eight_bit and first.raw.size) else []
+    values = np.hstack([first.values, *(_sample(scene).values for scene in others)])
     if not values.size:
-        values = next((found for scene in scenes[1:] if (found := _sample(scene).values).size), values)
-    if not values.size:
-        raise ImageryError(f"{scenes[0].name} is empty: every pixel looked at is no-data. Check its no-data value.")
+        raise empty(scenes[0])
     factor = 1 if scenes[0].eight_bit else _factor_to_8_bit(first)
     if factor and (scenes[0].eight_bit or any(scene.eight_bit for scene in scenes)):
         values, eight_bit = values * factor, True
@@ -67,9 +77,20 @@ def describe(scenes: Sequence[Scene]) -> tuple[tuple[Band, ...], bool]:
         eight_bit = False
         low, high = np.percentile(values, (0.1, 99.8), axis=1)
         spread = np.where(high > low, high - low, np.abs(high) + 1)
-        low, high = low - 0.1 * spread, low + 1.1 * spread
+        low, high = low - HEADROOM * spread, low + (1 + HEADROOM) * spread
     rows = np.column_stack([low, high, values.mean(1), values.std(1)]).tolist()
     return tuple(Band(role, *row) for role, row in zip(scenes[0].bands, rows, strict=True)), eight_bit
+
+
+def empty(scene: Scene) -> ImageryError:
+    return ImageryError(
+        f"{scene.name} has no clear ground here: it is all cloud, shadow or no-data. "
+        "Choose another date or place, or check its no-data value."
+    )
+
+
+def _storage(scene: Scene) -> tuple[object, ...]:
+    return scene.dtype, *(scene.calibration[number - 1] for number in scene.bands.values() if scene.palette is None)
 
 
 def scaling(scene: Scene, bands: Sequence[Band], eight_bit: bool) -> Scaling:
@@ -100,14 +121,35 @@ def _to_model_units(scene: Scene, sample: _Sample, bands: Sequence[Band], eight_
             factors = [1] if 2 < top < 320 else [1 / 255] if top <= 1.25 and bands[0].mean > 0.3 else []
         for factor in factors:
             if 1 / MAX_BRIGHTNESS_RATIO < brightness * factor < MAX_BRIGHTNESS_RATIO:
+                _check_darkest(scene, sample, factor, bands)
                 return sample.scale * factor, sample.offset * factor
         remedy = "Use imagery processed like the model's, or train a model on this one."
+        if "nir" in scene.bands:
+            remedy += " Stack bands turns a Landsat or Sentinel-2 product into reflectance."
         expected = f"values from {min(band.low for band in bands):.4g} to {top:.4g}"
     low, high = np.percentile(values, (1, 99))
-    raise ImageryError(
+    raise UnitsError(
         f"{scene.name} is in other units than the model's: its values run from {low:.4g} to {high:.4g}, "
         f"and the model learned from {expected}. {remedy}"
     )
+
+
+def _check_darkest(scene: Scene, sample: _Sample, factor: float, bands: Sequence[Band]) -> None:
+    """Catch Sentinel-2's offset, which is too small for brightness to show, on one side and not the other."""
+    low, high = np.array([(band.low, band.high) for band in bands]).T
+    unit = next((unit for unit in (1, REFLECTANCE_SCALE) if 0.1 < high.max() / unit < 2), None)
+    if unit is None or not {"red", "nir"} <= scene.bands.keys():
+        return
+    learned = (low + (high - low) * HEADROOM / (1 + HEADROOM + HEADROOM)).min() / unit
+    found = np.percentile(sample.values, 0.1, axis=1).min() * factor / unit
+    # Tags that give a scale are trusted to give the offset too.
+    raw = found > OFFSET > learned + 0.03 and (sample.scale == 1).all()
+    if raw or (unit > 1 and learned > OFFSET > found + 0.03):
+        raise UnitsError(
+            f"{scene.name} and the model's imagery differ by an offset: the darkest ground has a reflectance of "
+            f"{found:.2f} here and {learned:.2f} there. The brighter holds raw digital numbers, or is all cloud. "
+            "Make both with Stack bands, which applies each product's own offset."
+        )
 
 
 def _magnitudes(bands: Sequence[Band]) -> Array:
@@ -142,8 +184,10 @@ def _sample(scene: Scene) -> _Sample:
         kept = raw.any(0)
         if scene.alpha:
             kept &= dataset.sample(source, [scene.alpha])[0] > 0
+        for kind, number in scene.quality.items():
+            kept &= quality.CLEAR[kind](dataset.sample(source, [number])[0])
         if (valid := validity.declared(scene, numbers, raw[:, None])) is not None:
             kept &= valid[0]
-        scale, offset = np.array([(source.scales[n - 1], source.offsets[n - 1]) for n in numbers]).T[..., None]
+        scale, offset = np.array([scene.calibration[n - 1] for n in numbers]).T[..., None]
         bits = source.tags(numbers[0], ns="IMAGE_STRUCTURE").get("NBITS")
     return _Sample(raw[:, kept].astype(float), scale, offset, int(bits) if bits else None)

@@ -28,8 +28,7 @@ def declared(scene: Scene, numbers: Sequence[int], values: Array) -> Array | Non
     for number, low, high in scene.nodata:
         for index in np.flatnonzero(np.equal(numbers, number)):
             natural = scene.eight_bit or low == high == 0
-            with np.errstate(over="ignore"):
-                (doubtful if natural else missing)[index] |= (values[index] >= low) & (values[index] <= high)
+            (doubtful if natural else missing)[index] |= _between(values[index], low, high)
     marked = np.isin(numbers, [number for number, _, _ in scene.nodata])
     holes = doubtful[marked].all(0) & marked.any()
     if scene.eight_bit and holes.any():
@@ -49,14 +48,22 @@ def without_black_border(values: Array, valid: Array) -> Array:
     return valid & ~(_joined(black, beside) & _joined(black, _thick(black)))
 
 
+def _between(plane: Array, low: float, high: float) -> Array:
+    if low == high and plane.dtype.kind != "f" and float(low).is_integer():
+        # Against a float, every pixel would be widened first.
+        return plane == int(low)
+    with np.errstate(over="ignore"):
+        return (plane >= low) & (plane <= high)
+
+
 def _thick(mask: Array) -> Array:
     return cv2.erode(mask.view(np.uint8), np.ones((NARROWEST_HOLE_PX,) * 2, np.uint8)).view(bool)
 
 
 def _joined(mask: Array, seeds: Array) -> Array:
     """The connected parts of `mask` that hold a seed."""
-    parts: Array
-    count, parts = cv2.connectedComponents(mask.view(np.uint8))
+    count, numbers = cv2.connectedComponents(mask.view(np.uint8))
+    parts = np.asarray(numbers, np.int32)
     seeded = np.zeros(count, bool)
     seeded[parts[seeds & mask]] = True
     return seeded[parts]

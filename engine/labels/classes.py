@@ -4,8 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from itertools import combinations
+from itertools import chain, combinations
 
 from ...jobs import LabelError, OptionError
 from ..monitor import Monitor
@@ -13,6 +12,9 @@ from ..monitor import Monitor
 MAX_CLASSES = 200
 #: In place of a class index: an object whose class is empty, and one whose class wasn't picked.
 UNKNOWN, UNWANTED = -1, -2
+#: Codes of the Cropland Data Layer, double crops included.
+_WHEATS = {"winter_wheat": (24, 26, 225, 236, 238), "spring_wheat": (23,), "durum_wheat": (22, 230, 234)}
+CDL_PRESETS = _WHEATS | {"all_wheat": sum(_WHEATS.values(), ())}
 
 
 def fold(name: str) -> str:
@@ -35,10 +37,10 @@ def parse(text: str) -> dict[str, list[str]]:
 
 
 def index(
-    names: Iterable[str | None], classes: str | None, monitor: Monitor
+    counts: Counter[str | None], classes: str | None, monitor: Monitor
 ) -> tuple[list[str], dict[str | None, int]]:
-    """The class names, and the class index of every spelling in `names`."""
-    counts = Counter(names)
+    """The class names, and the class index of every spelling that `counts` has."""
+    counts = counts.copy()
     if empty := counts.pop(None, 0):
         monitor.warn(f"{empty} labels have no class. They count as neither objects nor background.")
     spellings: dict[str, str] = {}
@@ -46,7 +48,7 @@ def index(
         if name is not None:
             spellings.setdefault(fold(name), name.strip())
 
-    groups = parse(classes or "") or {name: [name] for _, name in sorted(spellings.items())}
+    groups = parse(classes or "") or {name: [name] for _, name in sorted(spellings.items(), key=_natural)}
     if len(groups) > MAX_CLASSES:
         raise LabelError(
             f"The labels have {len(groups)} classes, and the limit is {MAX_CLASSES}. "
@@ -54,12 +56,12 @@ def index(
         )
     numbers: dict[str, int] = {}
     for number, members in enumerate(groups.values()):
-        for member in members:
-            if numbers.setdefault(fold(member), number) != number:
-                raise OptionError(f"CLASSES puts '{member}' in two classes. Keep it in one.")
+        for code in chain.from_iterable(map(_codes, members)):
+            if numbers.setdefault(code, number) != number:
+                raise OptionError(f"CLASSES puts '{code}' in two classes. Keep it in one.")
     present = ", ".join(list(spellings.values())[:20])
     for name, members in groups.items():
-        absent = [member for member in members if fold(member) not in spellings]
+        absent = [member for member in members if spellings.keys().isdisjoint(_codes(member))]
         if absent == members:
             raise LabelError(f"CLASSES asks for '{name}', but no label is {' or '.join(absent)}. They are: {present}.")
         if absent:
@@ -72,6 +74,19 @@ def index(
             )
     lookup: dict[str | None, int] = {name: numbers.get(fold(name), UNWANTED) for name in counts if name is not None}
     return list(groups), {None: UNKNOWN, **lookup}
+
+
+def _natural(spelling: tuple[str, str]) -> tuple[int, str]:
+    """Codes in order of number, and then names."""
+    return int(spelling[0]) if re.fullmatch(r"-?[0-9]{1,9}", spelling[0]) else 10**9, spelling[0]
+
+
+def _codes(member: str) -> list[str]:
+    return [fold(member), *map(str, CDL_PRESETS.get(preset_name(member), ()))]
+
+
+def preset_name(member: str) -> str:
+    return re.sub(r"[ -]", "_", fold(member))
 
 
 def _near_miss(first: str, second: str) -> bool:

@@ -1,24 +1,22 @@
 """The detect job: a raster and a model in, a layer of objects out."""
 
-import time
-from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import rasterio
+import numpy as np
 
-from ...jobs import Detect, Detected, ModelError
+from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, Detect, Detected
 from ...models import card as model_file
 from ...models.card import Card
-from .. import outputs
+from .. import boxes, outputs
 from ..boxes import Array, Objects
 from ..imagery import units
 from ..imagery.grid import Grid, shrink_for
 from ..imagery.reader import Pixels, Reader
 from ..imagery.scene import Scene
 from ..monitor import Monitor
-from . import features, merging, tiler
+from . import features, merging, searching, tiler
 from . import runtime as runtimes
 from .tiler import Tile
 from .zones import Zones
@@ -44,65 +42,46 @@ class Detector:
 
 
 def run(job: Detect, monitor: Monitor) -> Detected:
-    card = model_file.read(job.model)
-    if card.task != "detect":
-        raise ModelError(f"{Path(job.model).name} is a model for '{card.task}'. Choose one made by Train detector.")
-    _check_outputs(job)
-    scene = Scene.open(job.input, job.bands, job.pixel_size, card.roles)
-    crs = features.output_crs(scene, job.crs)
+    card = model_file.read(job.model, "detect")
+    searching.check_outputs(job)
+    scene, model = Scene.open(job.input, job.bands, job.pixel_size, card.roles), Path(job.model).stem
     zones = Zones(job, scene, len(card.classes))
     grid = Grid.of(scene, shrink_for(scene, card, job.resolution, monitor), zones.region)
     scaling = units.scaling(scene, card.bands, card.eight_bit)
     runtime = runtimes.load(job.model, card, job.device, monitor)
     detector = Detector(runtime, card, scene, scaling, card.threshold if job.confidence is None else job.confidence)
-    tiles = tiler.plan(grid, card.levels, zones.region)
+    tiles = tiler.plan(grid, card.levels, zones.region, tiler.side_for(card.channels, tiler.CORE_PX))
     monitor.log(
         f"Searching {len(tiles)} windows of {scene.name} ({runtime.name}) at confidence {detector.threshold:g}."
     )
 
-    model = Path(job.model).stem
-    with outputs.whole(Path(job.output)) as path, closing(_search(detector, tiles, zones, monitor)) as results:
-        writer = features.ObjectWriter(path, scene, model, card.class_names, crs)
+    def work(tile: Tile) -> tuple[Tile, Objects]:
+        pixels = reader.read(tile.grid, tile.window)
+        if tile.level == card.levels[0]:
+            zones.see(tile, pixels.valid)
+        return tile, detector(tile, pixels)
+
+    with (
+        outputs.whole(Path(job.output)) as path,
+        searching.block_cache([scene], tiles),
+        Reader(scene) as reader,
+        closing(searching.each_tile(work, tiles, runtime, "Detecting", monitor)) as results,
+    ):
+        writer = features.Writer(path, OBJECT_FIELDS, scene, model, card.class_names, job.crs)
         for objects in merging.merge(results):
-            writer.add(*zones.count(objects))
+            _write(*zones.count(objects), scene, writer)
         writer.flush()
-        counts = tuple(zones.rows(scene, model, card.class_names))
+        counts = tuple(zones.rows(model, card.class_names))
         if job.output_counts:
-            features.write_counts(Path(job.output_counts), counts, job.append_counts)
-    if not any(row.seen for row in counts):
-        monitor.warn(f"{scene.name} has next to no imagery on the ground that was asked for: it is no-data or black.")
+            features.write_counts(Path(job.output_counts), counts, COUNT_FIELDS, job.append_counts)
+    if not zones.saw_any:
+        monitor.warn(f"{scene.name} has no imagery on the ground that was asked for: it is no-data or black.")
     monitor.log(f"Found {writer.count} objects.")
     return Detected(job.output, writer.count, card.class_names, counts)
 
 
-def _check_outputs(job: Detect) -> None:
-    inputs = [job.input.path, job.model, job.areas.path if job.areas else None]
-    features.driver(Path(job.output))
-    outputs.check(job.output, job.overwrite, [*inputs, job.output_counts])
-    if job.output_counts:
-        features.driver(Path(job.output_counts))
-        outputs.check(job.output_counts, job.overwrite or job.append_counts, inputs)
-
-
-def _search(
-    detector: Detector, tiles: Sequence[Tile], zones: Zones, monitor: Monitor
-) -> Generator[tuple[Tile, Objects]]:
-    def work(tile: Tile) -> tuple[Tile, Objects, Array]:
-        monitor.check()
-        pixels = reader.read(tile.grid, tile.window)
-        return tile, detector(tile, pixels), pixels.valid
-
-    started = time.monotonic()
-    with Reader(detector.scene) as reader:
-        cache = max((reader.cache_bytes(tile.grid, tile.window.shape[0]) for tile in tiles[:8]), default=0)
-        with (
-            rasterio.Env(GDAL_CACHEMAX=cache),
-            closing(tiler.stream(work, tiles, detector.runtime.threads + 1)) as done,
-        ):
-            for number, (tile, objects, valid) in enumerate(done, 1):
-                if tile.level == detector.card.levels[0]:
-                    zones.see(tile, valid)
-                left = (time.monotonic() - started) * (len(tiles) - number) / number
-                monitor.progress(number / len(tiles), "Detecting", left)
-                yield tile, objects
-    monitor.check()
+def _write(objects: Objects, zones: Array, scene: Scene, writer: features.Writer) -> None:
+    metres = scene.metres_per_unit(boxes.centres(objects.boxes)) if len(objects) else None
+    sides = boxes.sides(objects.boxes) * (np.nan if metres is None else metres)
+    sizes = {"length_m": sides.max(1).round(3), "width_m": sides.min(1).round(3), "area_m2": sides.prod(1).round(4)}
+    writer.add(boxes.polygons(objects.boxes), objects.classes, objects.scores, zones, **sizes)

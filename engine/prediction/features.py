@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 import pyogrio
 import shapely
-from rasterio.crs import CRS
-from rasterio.errors import CRSError
 
-from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, Count, ImageryError, OptionError, OutputError
-from .. import boxes, outputs
-from ..boxes import Array, Objects
-from ..imagery.ground import reproject_shapes
+from ...jobs import Count, ImageryError, OptionError, OutputError
+from .. import outputs
+from ..boxes import Array
+from ..imagery.ground import parse_crs, reproject_shapes
 from ..imagery.scene import Scene
 
 BATCH = 20_000
@@ -26,65 +24,78 @@ APPENDABLE = {"GPKG", "ESRI Shapefile", "GeoJSONSeq", "SQLite"}
 warnings.filterwarnings("ignore", "'crs' was not provided")
 
 
-class ObjectWriter:
-    def __init__(self, path: Path, scene: Scene, model: str, classes: Sequence[str], crs: CRS | None) -> None:
-        self._path, self._scene, self._model, self._crs = path, scene, model, crs
+class Writer:
+    """Features in batches, with the columns `fields`. With no `path` they are only counted."""
+
+    def __init__(
+        self,
+        path: Path | None,
+        fields: Mapping[str, type],
+        scene: Scene,
+        model: str,
+        classes: Sequence[str],
+        crs: str | None,
+    ) -> None:
+        if crs and scene.crs is None:
+            raise OptionError(f"{scene.name} has no CRS, so results can't be put in another. Leave CRS empty.")
+        self._path, self._fields, self._scene, self._crs = path, fields, scene, parse_crs(crs) if crs else scene.crs
+        self._origin = {"source": scene.name, "date": scene.date, "model": model}
         self._classes = np.array(classes, object)
-        self._streams = driver(path) in APPENDABLE
-        self._waiting: list[tuple[Objects, Array]] = []
-        self._started = False
+        self._waiting: list[dict[str, Array]] = []
+        self._written: int | None = None
         self.count = 0
 
-    def add(self, objects: Objects, zones: Array) -> None:
-        self._waiting.append((objects, zones))
-        self.count += len(objects)
-        if self._streams and sum(len(part) for part, _ in self._waiting) >= BATCH:
+    def add(self, shapes: Array, classes: Array, scores: Array, zones: Array, **sizes: Array) -> None:
+        """`shapes` are in the scene's map units."""
+        self.count += len(shapes)
+        if self._path is None:
+            return
+        shapes = reproject_shapes(shapes, self._scene.crs, self._crs)
+        if shapely.is_empty(shapes).any():
+            raise ImageryError(f"{self._scene.name} lies outside what the output CRS can show. Choose another CRS.")
+        own = {
+            "shape": shapely.to_wkb(shapes),
+            "class": self._classes[classes],
+            "score": scores.round(4),
+            "zone": zones,
+        }
+        self._waiting.append(
+            own | sizes | {name: np.full(len(shapes), value, object) for name, value in self._origin.items()}
+        )
+        if self.count - (self._written or 0) >= BATCH and driver(self._path) in APPENDABLE:
             self.flush()
 
     def flush(self) -> None:
-        objects = Objects.join([part for part, _ in self._waiting])
-        zones = np.concatenate([np.empty(0, object), *(names for _, names in self._waiting)])
-        scene = self._scene
-        metres = scene.metres_per_unit(boxes.centres(objects.boxes)) if len(objects) else None
-        sides = boxes.sides(objects.boxes) * (np.nan if metres is None else metres)
+        if self._path is None or (self._written is not None and not self._waiting):
+            return
         columns = {
-            "class": self._classes[objects.classes],
-            "score": objects.scores.round(4),
-            "length_m": sides.max(1).round(3),
-            "width_m": sides.min(1).round(3),
-            "area_m2": sides.prod(1).round(4),
-            "source": [scene.name] * len(objects),
-            "date": [scene.date] * len(objects),
-            "model": [self._model] * len(objects),
-            "zone": zones,
+            name: np.concatenate([part[name] for part in self._waiting] or [np.empty(0)])
+            for name in ("shape", *self._fields)
         }
-        shapes = reproject_shapes(boxes.polygons(objects.boxes), scene.crs, self._crs)
-        if shapely.is_empty(shapes).any():
-            raise ImageryError(f"{scene.name} lies outside what the output CRS can show. Choose another CRS.")
         place = {"geometry_type": "Polygon", "crs": self._crs.to_wkt() if self._crs else None}
-        _write(self._path, shapely.to_wkb(shapes), columns, OBJECT_FIELDS, append=self._started, **place)
-        self._waiting, self._started = [], True
+        write(
+            self._path,
+            columns["shape"].astype(object),
+            columns,
+            self._fields,
+            append=self._written is not None,
+            **place,
+        )
+        self._waiting, self._written = [], self.count
 
 
-def output_crs(scene: Scene, wanted: str | None) -> CRS | None:
-    if wanted and scene.crs is None:
-        raise OptionError(f"{scene.name} has no CRS, so results can't be put in another. Leave CRS empty.")
-    try:
-        return CRS.from_user_input(wanted) if wanted else scene.crs
-    except (CRSError, ValueError) as error:
-        raise OptionError(f"'{wanted}' isn't a known CRS. Give one such as EPSG:32614.") from error
-
-
-def write_counts(target: Path, rows: Sequence[Count], append: bool) -> None:
-    columns: dict[str, Any] = dict(zip(COUNT_FIELDS, zip(*map(astuple, rows), strict=True), strict=True))
+def write_counts(target: Path, rows: Sequence[Count], fields: Mapping[str, type], append: bool) -> None:
+    columns: dict[str, Any] = dict(zip(fields, zip(*map(astuple, rows), strict=True), strict=True))
     if append and target.exists():
         with _plain_errors(target):
             meta, _, _, earlier = pyogrio.raw.read(target)
-            if len(pyogrio.list_layers(target)) > 1 or list(meta["fields"]) != list(COUNT_FIELDS):
+            if len(pyogrio.list_layers(target)) > 1 or list(meta["fields"]) != list(fields):
                 raise OutputError(f"{target} holds more than a table of counts, so rows aren't added. Choose another.")
-        columns = {name: [*old, *columns[name]] for name, old in zip(COUNT_FIELDS, earlier, strict=True)}
+        # A CSV file gives every cell as text, and an empty one for NULL.
+        earlier = [[None if value == "" else value for value in column.tolist()] for column in earlier]
+        columns = {name: [*old, *columns[name]] for name, old in zip(fields, earlier, strict=True)}
     with outputs.whole(target) as path:
-        _write(path, None, columns, COUNT_FIELDS)
+        write(path, None, columns, fields)
 
 
 def driver(path: Path) -> str:
@@ -94,7 +105,7 @@ def driver(path: Path) -> str:
         raise OutputError(f"{path.name} names no vector format. End it in .gpkg, .geojson, .shp or .csv.") from error
 
 
-def _write(path: Path, shapes: Array | None, columns: Mapping[str, Any], kinds: Mapping[str, type], **how: Any) -> None:
+def write(path: Path, shapes: Array | None, columns: Mapping[str, Any], kinds: Mapping[str, type], **how: Any) -> None:
     values = [np.asarray(columns[name], object if kind is str else kind) for name, kind in kinds.items()]
     if shapes is not None and driver(path) == "CSV":
         how["layer_options"] = {"GEOMETRY": "AS_WKT"}

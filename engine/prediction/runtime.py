@@ -40,9 +40,7 @@ class Compiled:
         self.name = name
         self.threads = min(os.process_cpu_count() or 1, MAX_STREAMS)
         settings = {"NUM_STREAMS": self.threads, "PERFORMANCE_HINT": "THROUGHPUT", "ENABLE_CPU_PINNING": False}
-        if not BF16_ALLOWED.search(os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL")):
-            # OpenVINO would choose bf16 by the processor alone, and crash on oneDNN's limit.
-            settings["INFERENCE_PRECISION_HINT"] = "f32"
+        settings["INFERENCE_PRECISION_HINT"] = "bf16" if uses_bf16() else "f32"
         self._model = openvino.Core().compile_model(graph, "CPU", settings)
         self._local = threading.local()
 
@@ -50,6 +48,12 @@ class Compiled:
         if not hasattr(self._local, "request"):
             self._local.request = self._model.create_infer_request()
         return [output[0] for output in self._local.request.infer(image[None], share_inputs=True).values()]
+
+
+def uses_bf16() -> bool:
+    """Left alone, OpenVINO goes by the processor and crashes on oneDNN's limit, or takes f16 for coordinates on ARM."""
+    native = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return native and bool(BF16_ALLOWED.search(os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL")))
 
 
 def load(path: str, card: Card, device: str, monitor: Monitor) -> Runtime:

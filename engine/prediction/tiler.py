@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numpy as np
 import shapely
 
 from ...models.card import Level
@@ -14,6 +15,8 @@ from ..imagery.grid import Grid, Window
 STRIDE_PX = 16
 CORE_PX = 896
 MARGIN_PX = 64
+#: The core, in an array of a whole window.
+CORE = np.s_[..., MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Tile:
     @property
     def north(self) -> float:
         return float(self.grid.of_window(self.window).f)
+
+
+def side_for(channels: int, side: int) -> int:
+    """A side at which many channels take about the memory that a few take at `side`."""
+    return int(max(192, side * min(1, (6 / channels) ** 0.5)))
 
 
 def plan(grid: Grid, levels: Sequence[Level], region: shapely.Geometry, core_px: int = CORE_PX) -> list[Tile]:

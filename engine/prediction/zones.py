@@ -1,24 +1,25 @@
 """The ground to search, in named zones, with what was found and how much was seen in each."""
 
+import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
 from rasterio.features import geometry_mask
 
-from ...jobs import Count, Detect, ImageryError
+from ...jobs import Count, Cover, ImageryError, Predict
 from .. import boxes
 from ..boxes import Array, Objects
 from ..imagery.scene import Scene, describe_bounds
 from ..labels import layers
 from ..labels.table import polygonal
-from .tiler import MARGIN_PX, Tile
+from .tiler import CORE, Tile
 
 
 class Zones:
     """Without AREAS there is one zone, with no name: the EXTENT, or the whole raster."""
 
-    def __init__(self, job: Detect, scene: Scene, class_count: int) -> None:
+    def __init__(self, job: Predict, scene: Scene, class_count: int) -> None:
         extent = shapely.box(*job.extent) if job.extent else None
         self.names: list[str | None] = [None]
         self._shapes = np.array([extent or scene.footprint])
@@ -41,19 +42,26 @@ class Zones:
             )
         self._tree = shapely.STRtree(self._searched)
         self._counts = np.zeros((len(self.names), class_count), int)
+        self._areas_m2 = np.zeros(self._counts.shape)
         self._seen = np.zeros(len(self.names))
+        self._scene, self._cuts, self._lock = scene, bool(job.areas or extent), threading.Lock()
+
+    @property
+    def saw_any(self) -> bool:
+        return bool(self._seen.any())
 
     def see(self, tile: Tile, valid: Array) -> None:
         """Add the part of a tile's core that had imagery."""
         core = tile.grid.outline(tile.core)
-        valid = valid[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
+        valid = valid[CORE]
         for zone in self._tree.query(core) if valid.any() else ():
             part = self._searched[zone].intersection(core)
             share = 1.0
             if part.area and not valid.all():
                 inside = geometry_mask([part], valid.shape, tile.grid.of_window(tile.core), invert=True)
                 share = float(valid[inside].mean()) if inside.any() else 0.0
-            self._seen[zone] += part.area * share
+            with self._lock:
+                self._seen[zone] += part.area * share
 
     def count(self, objects: Objects) -> tuple[Objects, Array]:
         """The objects whose centre is in a zone, and the name of the first such zone of each."""
@@ -64,7 +72,43 @@ class Zones:
         inside = first < len(self.names)
         return objects[inside], np.array(self.names, object)[first[inside]]
 
-    def rows(self, scene: Scene, model: str, classes: Sequence[str]) -> Iterator[Count]:
+    def cut(self, shapes: Array, classes: Array, smallest_m2: float) -> tuple[Array, Array, Array, Array]:
+        """Polygons cut at the zones' edges. For each piece: its row in `shapes`, itself, its area and its zone."""
+        rows, zones = np.arange(len(shapes)), np.zeros(len(shapes), int)
+        if self._cuts:
+            rows, zones = self._tree.query(shapes)
+            shapely.prepare(self._searched)
+            shapes, ground = shapes[rows], self._searched[zones]
+            crossing = ~shapely.contains(ground, shapes)
+            shapes[crossing] = shapely.intersection(shapes[crossing], ground[crossing])
+            shapes, pieces = shapely.get_parts(shapes, return_index=True)
+            solid = shapely.area(shapes) > 0
+            shapes, rows, zones = shapes[solid], rows[pieces][solid], zones[pieces][solid]
+        areas = self._square_metres(shapes)
+        kept = ~(areas < smallest_m2)
+        shapes, rows, zones, areas = shapes[kept], rows[kept], zones[kept], areas[kept]
+        np.add.at(self._counts, (zones, classes[rows]), 1)
+        np.add.at(self._areas_m2, (zones, classes[rows]), areas)
+        return rows, shapes, areas, np.array(self.names, object)[zones]
+
+    def cover_rows(self, model: str, classes: Sequence[str]) -> Iterator[Cover]:
+        imaged = shapely.intersection(self._searched, self._scene.imaged)
+        unseen = (1 - self._seen / np.maximum(shapely.area(imaged), np.finfo(float).tiny)).clip(0)
+        masked = np.repeat(unseen * self._square_metres(imaged), len(classes))
+        for row, *areas in zip(self.rows(model, classes), self._areas_m2.flat, masked, strict=True):
+            hectares = [round(float(area) / 1e4, 4) if self._scene.pixel_size else None for area in areas]
+            yield Cover(**vars(row), area_ha=hectares[0], masked_ha=hectares[1])
+
+    def _square_metres(self, shapes: Array) -> Array:
+        """True on the ellipsoid, or NaN with no georeference."""
+        areas = shapely.area(shapes)
+        if (solid := areas > 0).any():
+            metres = self._scene.metres_per_unit(shapely.get_coordinates(shapely.centroid(shapes[solid])))
+            areas[solid] *= np.nan if metres is None else metres.prod(1)
+        return areas
+
+    def rows(self, model: str, classes: Sequence[str]) -> Iterator[Count]:
+        scene = self._scene
         shares = (self._seen / np.maximum(shapely.area(self._shapes), np.finfo(float).tiny)).clip(0, 1).round(3)
         for zone, counts, share in zip(self.names, self._counts.tolist(), shares.tolist(), strict=True):
             for name, count in zip(classes, counts, strict=True):

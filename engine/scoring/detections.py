@@ -25,7 +25,7 @@ class Matches:
     @classmethod
     def of(cls, scenes: Iterable[tuple[Objects, Objects]], iou: float = 0.5) -> Self:
         """Match each scene's results and reference objects one to one, as COCO does."""
-        pairs = list(scenes)
+        pairs = [(Objects.join([]), Objects.join([])), *scenes]
         found, reference = (Objects.join(side) for side in zip(*pairs, strict=True))
         hits = np.concatenate([_hits(*pair, iou) for pair in pairs])
         order = np.argsort(-found.scores, kind="stable")

@@ -1,12 +1,13 @@
 """The best weights so far, as a whole model that can be saved at any moment."""
 
 import datetime
+import math
 import time
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import openvino
 
 from ...jobs import Checkpoint
@@ -15,11 +16,8 @@ from ...models import graph as graphs
 from ...models import network as networks
 from ...models.card import Card
 from .. import outputs
-from ..boxes import Objects
 from ..monitor import Monitor
-from ..prediction import tiler
-from ..prediction.runtime import Compiled
-from ..scoring.detections import Matches
+from ..prediction import runtime, tiler
 from .validation import Validation
 
 INT8_AGREEMENT = 0.99
@@ -37,12 +35,12 @@ class Snapshot:
 
 class Keeper:
     def __init__(
-        self, card: Card, network: networks.Network, validation: Validation, recovery: Path, monitor: Monitor
+        self, card: Card, network: networks.Network, validation: Validation[Any], recovery: Path, monitor: Monitor
     ) -> None:
         self._card, self._validation, self._recovery, self._monitor = card, validation, recovery, monitor
-        self._template = graphs.Template(network, len(card.bands), tiler.STRIDE_PX)
+        self._template = graphs.Template(network, card.channels, tiler.STRIDE_PX)
         self.best: Snapshot | None = None
-        self._found: list[Objects] = []
+        self._found: Any = None
         self._seconds = 0.0
 
     def snapshot(self, network: networks.Network) -> Snapshot:
@@ -52,49 +50,43 @@ class Keeper:
         """Score `network` as it would be shipped, and keep it unless an earlier one was clearly better."""
         snapshot = self.snapshot(network)
         found, seconds = self._timed(snapshot.graph)
-        snapshot = self._scored(snapshot, found)
-        scores = snapshot.card.scores
-        # Later weights have learned more, so a dip that a few objects could explain is chance.
-        chance = 0.01 + 2 / max(scores["objects"], 1)
-        if self.best is None or scores["ap50"] >= self.best.card.scores["ap50"] - chance:
+        threshold, scores = self._validation.score(found)
+        snapshot = replace(snapshot, card=replace(self._card, threshold=threshold, scores=scores))
+        name = self._validation.score_name
+        # Later weights have learned more, so a dip that chance could explain doesn't count.
+        if self.best is None or scores[name] >= self.best.card.scores[name] - self._validation.chance(scores):
             self.best, self._found, self._seconds = snapshot, found, seconds
             save(snapshot, self._recovery)
             self._monitor.emit(Checkpoint(str(self._recovery)))
-        return {"AP50": scores["ap50"]}
-
-    def can_check_int8(self) -> bool:
-        return self._validation.objects >= INT8_MIN_DETECTIONS
+        return {self._validation.score_label: scores[name]}
 
     def try_int8(self, best: Snapshot) -> None:
         """Switch to int8 if it is faster, and finds the same objects on the held-out ground."""
+        threshold = best.card.threshold
+        if self._validation.agreement(self._found, self._found, threshold)[1] < INT8_MIN_DETECTIONS:
+            return
         graph = graphs.quantise(best.graph, islice(self._validation.images(), INT8_CALIBRATION_WINDOWS))
         found, seconds = self._timed(graph)
-        threshold = best.card.threshold
-        pairs = [
-            (new[new.scores >= threshold], old[old.scores >= threshold])
-            for new, old in zip(found, self._found, strict=True)
-        ]
-        matches = Matches.of(pairs)
-        agreement = min(matches.precision_recall(threshold))
+        agreement, count = self._validation.agreement(found, self._found, threshold)
         speed = self._seconds / seconds
-        kept = agreement >= INT8_AGREEMENT and len(matches.reference_classes) >= INT8_MIN_DETECTIONS and speed > 1.1
+        kept = agreement >= INT8_AGREEMENT and speed > 1.1
         self._monitor.log(
-            f"int8 reproduces {np.floor(agreement * 1000) / 10}% of {len(matches.reference_classes)} detections "
+            f"int8 reproduces {math.floor(agreement * 1000) / 10}% of {count} detections "
             f"at {speed:.1f} times the speed, so it is {'kept' if kept else 'not kept'}."
         )
         if kept:
-            card = replace(best.card, int8=True, scores=self._validation.match(found).summary(threshold))
+            card = replace(best.card, int8=True, scores=self._validation.score(found, threshold)[1])
             self.best = Snapshot(card, best.weights, graph)
 
-    def _timed(self, graph: openvino.Model) -> tuple[list[Objects], float]:
-        self.runtime = Compiled(graph)
+    def _timed(self, graph: openvino.Model) -> tuple[Any, float]:
+        compiled = runtime.Compiled(graph)
         started = time.monotonic()
-        return self._validation.detect(self.runtime), time.monotonic() - started
+        return self._validation.predict(compiled), time.monotonic() - started
 
-    def _scored(self, snapshot: Snapshot, found: list[Objects]) -> Snapshot:
-        matches = self._validation.match(found)
-        threshold = matches.best_threshold()
-        return replace(snapshot, card=replace(snapshot.card, threshold=threshold, scores=matches.summary(threshold)))
+
+def int8_may_pay() -> bool:
+    """It is no faster than bf16."""
+    return not runtime.uses_bf16()
 
 
 def save(snapshot: Snapshot, target: Path) -> None:

@@ -16,22 +16,19 @@ from ...jobs import CancelledError, Metrics, ModelError
 from ...models.network import Losses, Network
 from .. import devices
 from ..monitor import Monitor
-from .sampler import Sampler, View
+from .sampler import Crops, Sampler
 
 #: On a CPU they run side by side on half the cores each, since small operations spread poorly over all of them.
 BATCHES_A_STEP = 2
-WARM_UP = 0.04
+WARM_UP, WARM_UP_STEPS = 0.04, 20
 #: When to validate, as shares of the run. Checks are skipped while they have taken over `CHECKING_SHARE` of it.
 CHECKS = (0.15, 0.35, 0.55, 0.7, 0.85)
 CHECKING_SHARE = 0.05
 MAX_SECONDS_BETWEEN_CHECKS = 120
 SECONDS_BETWEEN_METRICS = 5
-STUDY_SHARE = 0.07
 
 #: Scores the averaged weights.
 type Check = Callable[[Network], dict[str, float]]
-#: Steers the sampler by the weights that were just checked, within some seconds.
-type Study = Callable[[Sampler, float], None]
 
 
 @dataclass(frozen=True)
@@ -53,18 +50,18 @@ class Trainer:
         self._losses: dict[str, list[float]] = defaultdict(list)
         self._move(device)
 
-    def run(self, budget: Budget, check: Check, study: Study) -> None:
+    def run(self, budget: Budget, check: Check) -> None:
         """Train, calling `check` now and then and at the end."""
         cores = torch.get_num_threads()
         torch.set_num_threads(max(1, cores // BATCHES_A_STEP))
         try:
             with ThreadPoolExecutor(BATCHES_A_STEP, initializer=torch.set_flush_denormal, initargs=(True,)) as threads:
                 self._threads = threads
-                self._run(budget, check, study)
+                self._run(budget, check)
         finally:
             torch.set_num_threads(cores)
 
-    def _run(self, budget: Budget, check: Check, study: Study) -> None:
+    def _run(self, budget: Budget, check: Check) -> None:
         begun = reported = checked = time.monotonic()
         upcoming, checking, check_seconds = list(CHECKS), 0.0, 0.0
         while True:
@@ -86,10 +83,9 @@ class Trainer:
             due = (upcoming and share >= upcoming[0]) or now - checked > MAX_SECONDS_BETWEEN_CHECKS
             if due and checking <= CHECKING_SHARE * (now - begun):
                 self._report(check(self.average))
-                check_seconds = time.monotonic() - now
-                checking += check_seconds
-                study(self._sampler, STUDY_SHARE * (now - checked))
                 reported = checked = time.monotonic()
+                check_seconds = checked - now
+                checking += check_seconds
             elif now - reported >= SECONDS_BETWEEN_METRICS:
                 self._report({})
                 reported = now
@@ -108,7 +104,9 @@ class Trainer:
         )
 
     def _step(self, share: float) -> None:
-        rate = min(1, share / WARM_UP + 0.02) * (0.02 + 0.49 * (1 + math.cos(math.pi * share)))
+        rate = min(1, share / WARM_UP + 0.02, (self.steps + 1) / WARM_UP_STEPS) * (
+            0.02 + 0.49 * (1 + math.cos(math.pi * share))
+        )
         self._optimiser.param_groups[0]["lr"] = rate * self._network.learning_rate
         draws = [self._sampler.draw() for _ in range(BATCHES_A_STEP)]
         device = self._network.device
@@ -126,15 +124,15 @@ class Trainer:
         self.steps += 1
         # An average over roughly the last tenth of the steps so far.
         torch._foreach_lerp_(self._averaged, self._current, max(0.002, 10 / (9 + self.steps)))
-        for views, (losses, _) in zip(draws, results, strict=True):
+        for crops, (losses, _) in zip(draws, results, strict=True):
             if losses.difficulty is not None and share > 0.1:
-                self._sampler.remember(views, losses.difficulty)
+                self._sampler.remember(crops, losses.difficulty)
             for name, value in losses.terms.items():
                 self._losses[name].append(value.item())
 
-    def _gradients(self, views: list[View]) -> tuple[Losses, list[torch.Tensor]]:
+    def _gradients(self, crops: Crops) -> tuple[Losses, list[torch.Tensor]]:
         with devices.autocast(self._network):
-            losses = self._network.losses(self._sampler.batch(views).to(self._network.device))
+            losses = self._network.losses(self._sampler.batch(crops).to(self._network.device))
         total = torch.stack(list(losses.terms.values())).sum()
         gradients = torch.autograd.grad(total, self._parameters, materialize_grads=True)
         # The fused optimiser needs each gradient laid out as its parameter is.

@@ -23,9 +23,12 @@ class Split:
     #: For each scene, the ground that training never sees, in its map units.
     held_out: list[shapely.Geometry]
     description: str
+    #: How many labelled shapes lie on that ground, and how many there are.
+    held: int
+    total: int
 
 
-def split(labelled: Sequence[Labelled], class_count: int, random: np.random.Generator) -> Split:
+def split(labelled: Sequence[Labelled], class_count: int, rng: np.random.Generator) -> Split:
     places = _places(labelled)
     by_scene = sum(any(len(labelled[index].shapes) for index in place) for place in places) >= MIN_PLACES
     total = sum(len(item.shapes) for item in labelled)
@@ -41,13 +44,13 @@ def split(labelled: Sequence[Labelled], class_count: int, random: np.random.Gene
         for index, ground in unit.items():
             item = labelled[index]
             row += np.bincount(item.classes[boxes.within(shapely.bounds(item.shapes), ground)], minlength=class_count)
-    chosen = _choose(counts, random)
+    chosen = _choose(counts, rng)
     held_out = [
         shapely.union_all([shapely.Polygon(), *(units[unit].get(index) for unit in chosen)])
         for index in range(len(labelled))
     ]
     what = f"{sum(len(units[unit]) for unit in chosen)} scenes" if by_scene else f"{len(chosen)} blocks of ground"
-    return Split(held_out, f"Validating on {what} with {counts[chosen].sum()} of the {total} objects.")
+    return Split(held_out, what, int(counts[chosen].sum()), total)
 
 
 def _places(labelled: Sequence[Labelled]) -> list[list[int]]:
@@ -93,13 +96,13 @@ def _cut(bounds: Array, objects: Array, size: float) -> list[Array]:
     return _cut(low, objects[below], size) + _cut(high, objects[~below], size)
 
 
-def _choose(counts: Array, random: np.random.Generator) -> list[int]:
+def _choose(counts: Array, rng: np.random.Generator) -> list[int]:
     """Of many random draws of units, the one nearest the wanted share of every class. `counts` is (units, classes)."""
     totals = counts.sum(0).clip(1)
     share = min(SHARE, ENOUGH_OBJECTS / totals.sum())
 
     def draw() -> Array:
-        order = random.permutation(len(counts))
+        order = rng.permutation(len(counts))
         return order[: np.abs(counts[order].sum(1).cumsum() - share * totals.sum()).argmin() + 1]
 
     def fault(units: Array) -> float:

@@ -8,7 +8,7 @@ from files import save_layer, save_raster
 from painting import CRS, NORTH, WEST
 
 from orthoscout import jobs
-from orthoscout.engine.labels import labelled
+from orthoscout.engine.labels import objects
 from orthoscout.engine.monitor import Monitor
 from orthoscout.engine.training.split import split
 
@@ -23,7 +23,7 @@ def load(tmp_path):
             options["inputs"] = tuple(jobs.Raster(str(save_raster(tmp_path / name, IMAGE))) for name in rasters)
             options["labels"] = jobs.Vector(str(save_layer(tmp_path / "labels.gpkg", rows, **layer or {})))
         events = []
-        items, names = labelled.load(jobs.TrainDetector(output="", **options), None, Monitor(events.append))
+        items, names = objects.load(jobs.TrainDetector(output="", **options), None, Monitor(events.append))
         return items, names, "\n".join(event.text for event in events)
 
     return run

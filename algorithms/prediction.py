@@ -1,0 +1,167 @@
+"""What Detect objects and Segment share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsFeature,
+    QgsGeometry,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingParameterCrs,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterRasterLayer,
+)
+
+from .. import jobs
+from ..bridge import library, rasters, vectors
+from ..models import card as model_file
+from . import destinations, running
+from .base import POLYGONS, Algorithm, Parameters
+
+
+class Prediction(Algorithm):
+    job: type[jobs.Predict]
+    task: str
+
+    MODEL = "MODEL"
+    EXTENT = "EXTENT"
+    AREAS = "AREAS"
+    ZONE_FIELD = "ZONE_FIELD"
+    CRS = "CRS"
+    OUTPUT = "OUTPUT"
+    OUTPUT_COUNTS = "OUTPUT_COUNTS"
+
+    def initAlgorithm(self, _: Any = None) -> None:
+        tr = self.tr
+        self.add(QgsProcessingParameterRasterLayer(self.INPUT, tr("Imagery")), tr("The raster to search."))
+        self.add_model(self.MODEL, tr("Model"), self.task, tr("A model file, or the name of one in your library."))
+        self.add(
+            QgsProcessingParameterExtent(self.EXTENT, tr("Extent"), optional=True),
+            tr("Look only here. A web layer needs this or areas."),
+        )
+        self.add(
+            QgsProcessingParameterFeatureSource(
+                self.AREAS, tr("Areas to search and count in"), POLYGONS, optional=True
+            ),
+            tr("Look only in these, and name each result's in its zone field."),
+        )
+        self.add(
+            QgsProcessingParameterField(
+                self.ZONE_FIELD, tr("Field that names each area"), None, self.AREAS, optional=True
+            ),
+            tr("Left empty, a field named zone or name is used, or else the feature's id."),
+            advanced=True,
+        )
+        self.add(
+            QgsProcessingParameterCrs(self.CRS, tr("Output CRS"), optional=True),
+            tr("Left empty, the project's, or the raster's when there is no project."),
+            advanced=True,
+        )
+        self.add_options(self.job)
+
+    def add_counts(self, help_text: str) -> None:
+        table = Qgis.ProcessingSourceType.Vector
+        self.add(
+            QgsProcessingParameterFeatureSink(self.OUTPUT_COUNTS, self.tr("Counts"), table, None, True, False, True),
+            help_text,
+        )
+
+    def read_layers(self, parameters: Parameters, context: QgsProcessingContext) -> None:
+        layer = self.parameterAsRasterLayer(parameters, self.INPUT, context)
+        if layer is None:
+            raise jobs.ImageryError(self.invalidRasterError(parameters, self.INPUT))
+        self._imagery = self.imagery(parameters, context)
+        areas = self.parameterAsSource(parameters, self.AREAS, context)
+        field = self.parameterAsString(parameters, self.ZONE_FIELD, context)
+        self._areas = None if areas is None else vectors.Drawn(areas, field, jobs.ZONE_FIELDS, context)
+        extent = self.parameterAsExtent(parameters, self.EXTENT, context, layer.crs())
+        self._extent = None if extent.isNull() else extent
+        self._crs = self._output_crs(parameters, context)
+        inputs = [self.INPUT, self.MORE_INPUTS, self.AREAS, self.MODEL]
+        destinations.check(self, parameters, context, inputs)
+
+    def predict(
+        self,
+        parameters: Parameters,
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+        folder: Path,
+        **more: Any,
+    ) -> Any:
+        """Run the job. Its features go to a file in `folder`, in the imagery's CRS."""
+        model = library.resolve(self.parameterAsString(parameters, self.MODEL, context))
+        card = model_file.read(model, self.task)
+        box = self._extent
+        settings: Parameters = {
+            "model": model,
+            "extent": None if box is None else (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()),
+            "areas": self._areas and self._areas.save(folder / "areas.gpkg", [self._imagery[0].crs]),
+            "output": str(folder / "features.gpkg"),
+            "overwrite": True,
+            **self.options(self.job, parameters, context),
+            **more,
+        }
+        web_metres = settings.get("resolution") or (card.resolution and card.resolution / min(card.shrink, 2))
+
+        def make_job(inputs: tuple[jobs.Raster, ...]) -> jobs.Job:
+            others: Parameters = {"more_inputs": inputs[1:]} if len(inputs) > 1 else {}
+            return self.job(input=inputs[0], **settings, **others)
+
+        result = running.run(
+            make_job, self._imagery, lambda one: (self._ground(one, context), web_metres), folder, feedback
+        )
+        library.remember(model)
+        return result
+
+    def _output_crs(self, parameters: Parameters, context: QgsProcessingContext) -> QgsCoordinateReferenceSystem:
+        chosen, own = self.parameterAsCrs(parameters, self.CRS, context), self._imagery[0].crs
+        if chosen.isValid() and not own.isValid():
+            raise jobs.OptionError(
+                f"{self._imagery[0].raster.name} has no CRS, so results can't be put in another. Leave CRS empty."
+            )
+        project = context.project().crs() if context.project() and own.isValid() else own
+        return next((crs for crs in (chosen, project) if crs.isValid()), own)
+
+    def _ground(self, imagery: rasters.Imagery, context: QgsProcessingContext) -> QgsGeometry | None:
+        extent = None if self._extent is None else QgsGeometry.fromRect(self._extent)
+        if extent is not None:
+            extent.transform(QgsCoordinateTransform(self._imagery[0].crs, imagery.crs, context.transformContext()))
+        if self._areas is None:
+            return extent
+        areas = QgsGeometry.unaryUnion([shape.makeValid() for shape in self._areas.shapes(imagery.crs)])
+        return areas if extent is None else areas.intersection(extent)
+
+    def write_features(
+        self, path: str, columns: Mapping[str, type], parameters: Parameters, context: QgsProcessingContext
+    ) -> str:
+        found = vectors.Results(path, self._imagery[0].crs, self._crs, context)
+        fields = vectors.fields(columns)
+        sink, name = self.parameterAsSink(parameters, self.OUTPUT, context, fields, found.geometry, self._crs)
+        destinations.check_written(found.copy_to(sink, fields), sink, name)
+        return name
+
+    def write_counts(
+        self,
+        counts: Sequence[jobs.Count],
+        columns: Mapping[str, type],
+        parameters: Parameters,
+        context: QgsProcessingContext,
+    ) -> Parameters:
+        fields = vectors.fields(columns)
+        sink, name = self.parameterAsSink(parameters, self.OUTPUT_COUNTS, context, fields, Qgis.WkbType.NoGeometry)
+        if sink is None:
+            return {}
+        rows = [QgsFeature(fields) for _ in counts]
+        for row, count in zip(rows, counts, strict=True):
+            row.setAttributes(list(astuple(count)))
+        destinations.check_written(sink.addFeatures(rows), sink, name)
+        return {self.OUTPUT_COUNTS: name}

@@ -1,0 +1,83 @@
+"""The arguments of the `orthoscout` command."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from .. import jobs
+from . import api
+
+LAYER = "FILE or 'FILE|layername=NAME'"
+EDGES = ("WEST", "SOUTH", "EAST", "NORTH")
+STOPPING = "Ctrl+C stops it and saves the best weights so far."
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser("orthoscout", description="Find objects and map land cover, from a few examples.")
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Callable[..., Any], job: type[jobs.Job], summary: str, output: str) -> argparse.ArgumentParser:
+        one = commands.add_parser(job.__name__.lower(), help=summary, description=summary)
+        one.set_defaults(run=run)
+        _add_shared(one, job, output)
+        return one
+
+    model, vector = "the model file to write, NAME.orthoscout", "the vector file to write, such as found.gpkg"
+    _add_training(
+        command(api.train_detector, jobs.TrainDetector, f"Train a detector on drawn objects. {STOPPING}", model)
+    )
+
+    detect = command(api.detect, jobs.Detect, "Find a model's objects on a raster.", vector)
+    detect.add_argument("input", metavar="INPUT", help="the raster")
+    _add_prediction(detect)
+
+    summary = "Make one raster of clear reflectance from a Landsat or Sentinel-2 product."
+    stack = command(api.stack_bands, jobs.StackBands, summary, "the GeoTIFF to write")
+    stack.add_argument("input", nargs="+", metavar="INPUT", help="folders, archives or metadata files, of one date")
+    stack.add_argument("--extent", nargs=4, type=float, metavar=EDGES, help="the ground to keep")
+    stack.add_argument("--extent-crs", help="the CRS of the extent (default: the first product's)")
+
+    summary = f"Train a segmenter on polygons or a label raster. {STOPPING}"
+    train = command(api.train_segmenter, jobs.TrainSegmenter, summary, model)
+    _add_training(train)
+    train.add_argument("--label-raster", nargs="+", action="extend", metavar="FILE", help="rasters of class codes")
+
+    segment = command(api.segment, jobs.Segment, "Map a model's classes as polygons and as a raster.", vector)
+    segment.add_argument("input", nargs="+", metavar="INPUT", help="the raster, or several dates of one place")
+    segment.add_argument("--output-raster", metavar="FILE", help="the class raster to write, NAME.tif")
+    segment.add_argument("--output-probabilities", metavar="FILE", help="a raster of each class's probability")
+    _add_prediction(segment)
+    return root
+
+
+def _add_training(command: argparse.ArgumentParser) -> None:
+    command.add_argument("input", nargs="*", metavar="INPUT", help="rasters that the labels lie on")
+    command.add_argument("--labels", help=f"what was drawn: {LAYER}")
+    command.add_argument("--class-field", help="the field of LABELS that holds the class (default: class or label)")
+    command.add_argument("--areas", help=f"polygons of ground on which everything is drawn: {LAYER}")
+    command.add_argument("--dataset", help="a folder of labelled images, or the label file in it")
+    command.add_argument("--start-from", metavar="MODEL", help="a model to continue from")
+
+
+def _add_prediction(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-m", "--model", required=True, help="a model file")
+    command.add_argument("--extent", nargs=4, type=float, metavar=EDGES, help="where to look, in the raster's CRS")
+    command.add_argument("--areas", help=f"polygons of zones to look and count in: {LAYER}")
+    command.add_argument("--zone-field", help="the field of AREAS that names each zone (default: zone or name)")
+    command.add_argument("--crs", help="the CRS of the features (default: the raster's)")
+    command.add_argument("--output-counts", metavar="FILE", help="a table with a row for each zone and class")
+    command.add_argument("--append-counts", action="store_true", help="add rows to that table if it exists")
+
+
+def _add_shared(command: argparse.ArgumentParser, job: type[jobs.Job], output_help: str) -> None:
+    command.add_argument("-o", "--output", required=not hasattr(job, "output"), help=output_help)
+    advanced = command.add_argument_group("advanced")
+    for name, kind, default, option in jobs.options(job):
+        how: dict[str, Any] = {"action": "store_true"}
+        text = option.help.replace("%", "%%")
+        if kind is not bool:
+            how = {"type": kind, "default": default, "choices": option.choices or None}
+            text += "" if default is None else " (default: %(default)s)"
+        (advanced if option.advanced else command).add_argument(f"--{name.replace('_', '-')}", help=text, **how)
+    command.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    command.add_argument("-q", "--quiet", action="store_true", help="print only warnings, errors and the result")

@@ -1,0 +1,69 @@
+"""Label rasters: class codes in any CRS and resolution, read onto a scene's grid."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
+
+from ...jobs import LabelError, Raster
+from ..boxes import Array
+from ..imagery import dataset
+from ..imagery.ground import reproject_shapes
+from ..imagery.scene import Scene
+
+#: GDAL warps only between CRSs, so this stands on both sides where there is none.
+ANY_CRS = "EPSG:3857"
+#: Corn, soybeans and winter wheat in the Cropland Data Layer's own colours, which vary a little between years.
+CDL_COLOURS = {1: (255, 211, 0), 5: (38, 112, 0), 24: (165, 112, 0)}
+#: Outside the map, and cloud.
+CDL_UNKNOWN = (0, 81)
+
+
+@dataclass(frozen=True)
+class Codes:
+    source: Scene
+    is_cdl: bool
+
+    @classmethod
+    def open(cls, raster: Raster, is_cdl: bool) -> Self:
+        source = Scene.open(raster)
+        if source.palette is None and len(source.bands) > 1:
+            raise LabelError(f"{source.name} has {len(source.bands)} bands. A LABEL_RASTER has one, of class codes.")
+        if source.placement.curved:
+            raise LabelError(f"{source.name} is placed by control points. Warp it first (Raster > Projections > Warp).")
+        palette = source.palette
+        if palette is not None and palette.shape[1] > max(CDL_COLOURS):
+            is_cdl |= np.allclose(palette[:3, list(CDL_COLOURS)].T, list(CDL_COLOURS.values()), atol=4)
+        return cls(source, is_cdl)
+
+    def footprint_on(self, scene: Scene) -> shapely.Geometry:
+        """The ground that this shares with `scene`, in its map units."""
+        own, other = self.source, scene.footprint
+        shared = own.footprint.intersection(reproject_shapes(other.segmentize(other.length / 64), scene.crs, own.crs))
+        if not shared.area:
+            return shapely.Polygon()
+        back = reproject_shapes(shared.segmentize(shared.length / 64), own.crs, scene.crs)
+        return other if back.area > 0.999 * other.area else other.intersection(shapely.make_valid(back))
+
+    def read(self, scene: Scene, to_map: Affine, shape: tuple[int, int], exact: bool = True) -> Array:
+        """Codes as floats, with NaN where there is none. If `exact`, finer labels give each pixel their commonest."""
+        own = self.source
+        crs, own_crs = (scene.crs, own.crs) if scene.crs and own.crs else (ANY_CRS, ANY_CRS)
+        pixel = (scene.pixel_size or 0) * math.sqrt(abs(to_map.determinant / scene.placement.transform.determinant))
+        how = Resampling.mode if exact and pixel > 1.5 * (own.pixel_size or math.inf) else Resampling.nearest
+        grid = {"crs": crs, "transform": to_map, "height": shape[0], "width": shape[1], "resampling": how}
+        source = {"src_crs": own_crs, "src_transform": own.placement.transform, "src_nodata": None, "tolerance": 0.01}
+        with (
+            dataset.reading(own.raster),
+            dataset.open_raster(own.raster) as file,
+            WarpedVRT(file, dtype="float32", nodata=np.nan, **grid, **source) as warped,
+        ):
+            codes = warped.read(1)
+        for _, low, high in (*own.nodata, *((1, code, code) for code in CDL_UNKNOWN if self.is_cdl)):
+            codes[(codes >= low) & (codes <= high)] = np.nan
+        return codes

@@ -1,0 +1,1 @@
+"""Satellite products as they were downloaded, and their bands as one raster of reflectance."""

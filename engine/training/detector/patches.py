@@ -1,0 +1,87 @@
+"""Objects as training targets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from rasterio.features import rasterize
+
+from ....models.card import Level
+from ... import boxes
+from ...boxes import Array
+from ...imagery.grid import Window
+from ...imagery.reader import Pixels
+from ...prediction.tiler import Tile
+from ..augment import View
+from ..pool import KNOWN, UNKNOWN, Anchors, Patch, Source, labelled_ground
+
+#: An object with less than this share of it in a crop is neither an example nor background.
+MIN_VISIBLE = 0.6
+#: The weight of a box that was guessed by turning a drawn one.
+GUESSED_TRUST = 0.3
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectPatch(Patch):
+    #: Points (objects, 24, 2) round each object, from which its box follows at any angle.
+    outlines: Array
+    #: Whether each outline was drawn, rather than guessed as the ellipse in a drawn box.
+    exact: Array
+    classes: Array
+    level: Level
+
+    def targets(self, view: View, state: Array) -> tuple[Array, ...]:
+        side, level = view.side, self.level
+        near = np.flatnonzero((np.abs(self.outlines[:, 0] - view.to_patch @ (side / 2, side / 2)) < 2 * side).all(1))
+        outlines = boxes.apply(~view.to_patch, self.outlines[near])
+        found = np.hstack([outlines.min(1), outlines.max(1)])
+        visible = boxes.sides(found.clip(0, side)).prod(1) / np.minimum(boxes.sides(found), side).prod(1).clip(1e-6)
+        length = boxes.sides(found).max(1)
+        nearly = (length >= level.smallest / 1.5) & (length <= level.largest * 1.5)
+        example = (length >= level.smallest) & (length <= level.largest) & (visible >= MIN_VISIBLE)
+
+        known = state == KNOWN
+        doubtful = found[nearly & ~example & (visible > 0)]
+        middles = np.tile(boxes.centres(doubtful), 2)
+        for left, top, right, bottom in (middles + 0.7 * (doubtful - middles)).clip(0, side).round().astype(int):
+            known[top:bottom, left:right] = False
+        trust = np.where(self.exact[near] | (not view.turned), 1, GUESSED_TRUST)
+        # One row of padding, so that a batch with no object still has a shape.
+        rows = np.vstack([np.column_stack([found, self.classes[near], trust])[example], [-1] * 6], dtype=np.float32)
+        return known, rows[:, :4], rows[:, 4].astype(np.int64), rows[:, 5]
+
+
+class ObjectSource(Source):
+    def patch(self, tile: Tile, margin: int, pixels: Pixels) -> ObjectPatch:
+        item, window = self.labelled, tile.core.padded(margin)
+        near = shapely.intersects(item.shapes, tile.grid.outline(window))
+        shapes, classes = item.shapes[near], item.classes[near]
+        hidden = shapely.area(shapely.intersection(shapes, self.held_out)) / shapely.area(shapes)
+        cut = (hidden > 0.25) & (hidden < 1)
+        to_map = tile.grid.of_window(window)
+        layers = [(item.known, KNOWN), *((box, UNKNOWN) for box in shapely.envelope(shapes[cut]))]
+        state = rasterize(layers, window.shape, UNKNOWN, transform=to_map, dtype="uint8") * pixels.valid
+
+        shapes = shapely.transform(shapes[hidden <= 0.25], lambda points: boxes.apply(~to_map, points))
+        bounds, classes = shapely.bounds(shapes), classes[hidden <= 0.25]
+        length = boxes.sides(bounds).max(1)
+        own = boxes.within(bounds, shapely.box(*Window(0, 0, *window.shape[::-1]).padded(-margin)))
+        own &= (length >= tile.level.smallest) & (length <= tile.level.largest)
+        own[own] = pixels.valid[*boxes.centres(bounds[own]).astype(int).T[::-1]]
+        anchors = Anchors(boxes.centres(bounds[own]), classes[own], np.ones(own.sum()))
+        ground = labelled_ground(state, margin, 16)
+        return ObjectPatch(
+            pixels.values, state, self.series.scaling, anchors, ground, *_outlines(shapes), classes, tile.level
+        )
+
+
+def _outlines(shapes: Array) -> tuple[Array, Array]:
+    bounds = shapely.bounds(shapes)
+    outlines = boxes.centres(bounds)[:, None] + boxes.sides(bounds)[:, None] / 2 * DIRECTIONS
+    exact = shapely.area(shapes) < 0.85 * boxes.sides(bounds).prod(1)
+    for index in np.flatnonzero(exact):
+        points = shapely.get_coordinates(shapes[index])
+        outlines[index] = points[(points @ DIRECTIONS.T).argmax(0)]
+    return outlines, exact

@@ -1,0 +1,141 @@
+"""The steps of every training job: checks first, and then from a prepared task to a saved model."""
+
+import math
+import time
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Bad input is refused before the seconds that torch takes to load.
+lazy import torch
+
+from ... import jobs
+from ...jobs import CancelledError, Train, Trained
+from ...models import card as model_file
+from ...models.card import Card
+from ...models.catalogue import ARCHITECTURES
+from .. import memory, outputs
+from ..labels.classes import fold
+from ..monitor import Monitor
+from .augment import Augmentation
+from .pool import Pool, Source
+from .validation import Validation
+lazy from ...models import network as networks
+lazy from ...models import pretrained
+lazy from .. import devices
+lazy from . import keeper as keepers
+lazy from .loop import BATCHES_A_STEP, Budget, Trainer
+lazy from .sampler import BATCH_SIZE, Sampler
+
+MIN_TRAINING_SECONDS = 3
+READING_SHARE = 0.1
+#: The full learning rate would undo much of what a model knows.
+CONTINUING_RATE = 0.4
+VALIDATION_PIXELS_A_MINUTE, MAX_VALIDATION_PIXELS = 1e7, 6e7
+#: Quantising and checking take about this long, which only a run of some minutes can spare.
+INT8_SECONDS, INT8_MIN_MINUTES = 7, 3
+
+
+@dataclass(frozen=True)
+class Task:
+    """Every choice that follows from the labels and the imagery."""
+
+    card: Card
+    sources: Sequence[Source]
+    augmentation: Augmentation
+    validation: type[Validation[Any]]
+
+
+def begin(job: Train, task: str, inputs: Sequence[jobs.Raster], monitor: Monitor) -> Card | None:
+    """Refuse a bad output, and give the card of START_FROM."""
+    layers = [layer.path for layer in (*inputs, job.labels, job.areas) if layer]
+    outputs.check(job.output, job.overwrite, [*layers, job.dataset, job.start_from])
+    monitor.progress(0, "Reading the labels", None if job.epochs else job.minutes * 60)
+    return model_file.read(job.start_from, task) if job.start_from else None
+
+
+def provenance(job: Train, start: Card | None, credit: str | None = None) -> dict[str, Any]:
+    """The fields of a card that come from the job and the model that it continues."""
+
+    def joined(*texts: str | None) -> str:
+        return "; ".join(dict.fromkeys(filter(None, texts)))
+
+    return {
+        "architecture": start.architecture if start else job.architecture,
+        "credit": joined(start.credit if start else None, job.credit, credit),
+        "licence": joined(start.licence if start else None, job.licence),
+    }
+
+
+def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, monitor: Monitor) -> Trained:
+    card = task.card
+    pool = Pool(task.sources, card, task.augmentation.crop_px, rng)
+    recovery = jobs.home() / "recovery" / f"{Path(job.output).stem}-{uuid.uuid4().hex[:8]}{model_file.SUFFIX}"
+    pixels = min(VALIDATION_PIXELS_A_MINUTE * max(job.minutes, 1), MAX_VALIDATION_PIXELS) * min(1, 4 / card.channels)
+    with ThreadPoolExecutor(1) as background:
+        reading = background.submit(task.validation, task.sources, card, pixels, monitor)
+        filling = background.submit(pool.fill, monitor.cancel.is_set)
+        try:
+            network = _network(job, card, start, monitor)
+            monitor.check()
+            keeper = keepers.Keeper(card, network, reading.result(), recovery, monitor)
+        finally:
+            pool.stop_filling_at(monitor.started + READING_SHARE * 60 * job.minutes)
+        filling.result()
+    monitor.check()
+
+    sampler = Sampler(pool, network.learns_from, task.augmentation, rng)
+    device = devices.choose(job.device, monitor)
+    trainer = Trainer(network, sampler, device, monitor)
+    monitor.log(
+        f"Training {card.architecture} on {device.type} in {'bf16' if devices.uses_bf16(network) else 'float32'}."
+    )
+
+    int8 = card.task == "detect" and job.minutes >= INT8_MIN_MINUTES and keepers.int8_may_pay()
+    reserve = INT8_SECONDS * int8
+    deadline = max(monitor.started + job.minutes * 60 - reserve, time.monotonic() + MIN_TRAINING_SECONDS)
+    steps = job.epochs and math.ceil(job.epochs * sampler.examples / BATCH_SIZE / BATCHES_A_STEP)
+    with suppress(CancelledError), memory.recycled():
+        trainer.run(Budget(monitor.started, deadline, reserve, steps), keeper.check)
+        if int8 and keeper.best:
+            monitor.progress(1 - INT8_SECONDS / (time.monotonic() - monitor.started), "Trying int8", INT8_SECONDS)
+            keeper.try_int8(keeper.best)
+    if not trainer.steps:
+        raise CancelledError
+
+    best = keeper.best or keeper.snapshot(trainer.average)
+    keepers.save(best, Path(job.output))
+    recovery.unlink(missing_ok=True)
+    monitor.progress(1, "Saved", 0)
+    if not best.card.scores:
+        monitor.warn("The model was saved before it could be validated, so it has no score.")
+    return Trained(job.output, best.card.threshold, best.card.scores, monitor.cancel.is_set())
+
+
+def _network(job: Train, card: Card, start: Card | None, monitor: Monitor) -> networks.Network:
+    torch.manual_seed(job.seed)
+    if job.start_from and start:
+        network = networks.build(card)
+        before = {fold(name): index for index, name in enumerate(start.class_names)}
+        shared = {index: before[fold(name)] for index, name in enumerate(card.class_names) if fold(name) in before}
+        if card.backgrounds == start.backgrounds:
+            shared |= {len(card.classes) + n: len(start.classes) + n for n in range(card.backgrounds)}
+        network.inherit(networks.load(job.start_from, start), shared)
+        network.learning_rate *= CONTINUING_RATE
+        monitor.log(f"Continuing from {Path(job.start_from).name}. It may have seen the validation ground before.")
+        return network
+    weights = ARCHITECTURES[card.architecture].weights
+    with ExitStack() as downloading:
+
+        def on_download(text: str) -> None:
+            monitor.log(text)
+            downloading.enter_context(monitor.off_the_clock())
+
+        state = pretrained.load(weights, jobs.home() / "weights", on_download) if weights else None
+    return networks.build(card, state)
