@@ -4,9 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .engine.api import detect, segment, stack_bands, train_detector, train_segmenter
+    from .engine.api import (
+        detect,
+        evaluate,
+        export_tiles,
+        import_labels,
+        segment,
+        stack_bands,
+        train_detector,
+        train_segmenter,
+    )
 
-__all__ = ["detect", "segment", "stack_bands", "train_detector", "train_segmenter"]
+__all__ = [
+    "detect",
+    "evaluate",
+    "export_tiles",
+    "import_labels",
+    "segment",
+    "stack_bands",
+    "train_detector",
+    "train_segmenter",
+]
 
 
 def classFactory(iface: Any) -> Any:

@@ -7,6 +7,7 @@ import colorsys
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -118,8 +119,12 @@ class Vector:
 
 
 #: The fields that are used when the user names none.
-CLASS_FIELDS = ("class", "label")
+CLASS_FIELDS = ("class", "label", "category")
 ZONE_FIELDS = ("zone", "name")
+SCORE_NAMES = ("score", "confidence", "conf")
+UNNAMED_CLASS = "object"
+#: A spreadsheet would run text that starts like this as a formula.
+FORMULA = r"^(?='*[=+@\t\r]|'*-(?![0-9.]+$))"
 
 
 def field_text(value: object) -> str | None:
@@ -127,6 +132,14 @@ def field_text(value: object) -> str | None:
     if isinstance(value, float):
         return None if math.isnan(value) else f"{value:.15g}"
     return None if value is None else str(value).strip() or None
+
+
+def csv_text(value: Any) -> Any:
+    return re.sub(FORMULA, "'", value) if isinstance(value, str) else value
+
+
+def from_csv_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell[1:]) else cell
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,9 +160,7 @@ class Job:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelJob(Job):
-    """A job in which a network looks at imagery."""
-
+class ImageryJob(Job):
     areas: Vector | None = None
     bands: str | None = option(
         None,
@@ -169,17 +180,36 @@ class ModelJob(Job):
         "The ground size of a pixel, for imagery with no georeference.",
         limits=(1e-4, 1e5),
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelJob(ImageryJob):
     device: str = option(
         "auto", "Device", "auto takes CUDA, else MPS, else the CPU.", choices=("auto", "cpu", "cuda", "mps")
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Train(ModelJob):
+class LabelJob(ImageryJob):
     inputs: tuple[Raster, ...] = ()
     labels: Vector | None = None
     class_field: str | None = None
     dataset: str | None = None
+    classes: str | None = option(
+        None,
+        "Classes to keep, rename or merge",
+        "For example aircraft=Airplane,Truncated_airplane;ship. Classes left out count as background.",
+    )
+    seed: int = option(0, "Random seed", "Picks the validation ground and the crops.", limits=(0, 2**31 - 1))
+
+    def check_labels(self) -> None:
+        if bool(self.inputs) != bool(self.labels) or not (self.inputs or self.dataset):
+            raise OptionError("This needs a raster (INPUT) with the objects drawn on it (LABELS), or a DATASET.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(LabelJob, ModelJob):
+    report: str | None = None
     start_from: str | None = None
     architecture: str = ""
     minutes: float = option(
@@ -189,18 +219,12 @@ class Train(ModelJob):
         limits=(0.1, 10080),
         advanced=False,
     )
-    classes: str | None = option(
-        None,
-        "Classes to keep, rename or merge",
-        "For example aircraft=Airplane,Truncated_airplane;ship. Classes left out count as background.",
-    )
     epochs: int | None = option(
         None,
         "Epochs",
         "Train for this many passes over the labelled objects or ground, however long that takes, in place of MINUTES.",
         limits=(1, 100_000),
     )
-    seed: int = option(0, "Random seed", "Picks the validation ground and the crops.", limits=(0, 2**31 - 1))
     credit: str | None = option(None, "Credit", "Who made the imagery and the labels. Stored in the model.")
     licence: str | None = option(None, "Licence", "The terms of the training data. Stored in the model.")
 
@@ -210,11 +234,13 @@ class TrainDetector(Train):
     architecture: str = option(
         catalogue.DEFAULT_DETECTOR, "Architecture", "The network to train.", choices=catalogue.names("detect")
     )
+    optional_bands: str | None = option(
+        None, "Bands that it should also work without", "For example nir. They are hidden for part of the training."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if bool(self.inputs) != bool(self.labels) or not (self.inputs or self.dataset):
-            raise OptionError("Training needs a raster (INPUT) with the objects drawn on it (LABELS), or a DATASET.")
+        self.check_labels()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -347,6 +373,117 @@ class StackBands(Job):
             raise OptionError("Give a Landsat or Sentinel-2 product as INPUT.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class ImportLabels(Job):
+    dataset: str
+    crs: str | None = None
+    class_field: str | None = option(
+        None, "Class field", "For vector and CSV files. Left empty, a field named class, label or category is used."
+    )
+    classes: str | None = option(
+        None, "Classes to keep, rename or merge", "For example aircraft=Airplane,Truncated_airplane;ship."
+    )
+    boxes_only: bool = option(False, "Boxes only", "Give each object's upright box, even where it has an outline.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportTiles(LabelJob):
+    resolution: float | None = option(
+        None, "Resolution (metres a pixel)", "Left empty, the imagery's own.", limits=(1e-4, 1e5)
+    )
+    format: str = option(
+        "coco",
+        "Format",
+        "yolo has upright boxes, yolo-obb and dota rotated ones, and coco and yolo-seg outlines.",
+        choices=("coco", "yolo", "yolo-obb", "yolo-seg", "voc", "dota", "masks"),
+        advanced=False,
+    )
+    tile_size: int = option(512, "Tile size (pixels)", "The side of a tile.", limits=(16, 8192), advanced=False)
+    overlap: int = option(64, "Overlap (pixels)", "Between neighbouring tiles.", limits=(0, 8191), advanced=False)
+    min_visible: float = option(
+        0.3, "Least visible share", "An object that a tile cuts is kept if this much of it shows.", limits=(0, 1)
+    )
+    max_aspect: float | None = option(
+        None, "Greatest aspect ratio", "Labels longer than this many times their width are left out.", limits=(1, 1e4)
+    )
+    empty_share: float | None = option(
+        None,
+        "Share of empty tiles to keep",
+        "From 0 to 1. Left empty, a tenth of those on fully labelled ground: a data set, or AREAS.",
+        limits=(0, 1),
+    )
+    val_share: float = option(0.2, "Validation share", "Of the objects, from 0 to 0.9.", limits=(0, 0.9))
+    split: str = option(
+        "auto",
+        "Split by",
+        "auto keeps a data set's own split. Otherwise it splits by scene when there are many, or else by block.",
+        choices=("auto", "scene", "block"),
+    )
+    image_format: str = option(
+        "auto",
+        "Image format",
+        "auto gives jpg for JPEG imagery, png for other 8-bit RGB or grey, and tif for the rest.",
+        choices=("auto", "jpg", "png", "tif"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_labels()
+        if self.overlap >= self.tile_size:
+            raise OptionError(f"OVERLAP ({self.overlap}) must be less than TILE_SIZE ({self.tile_size}).")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(Job):
+    #: The layer of hits, false alarms and misses. Empty if it isn't wanted.
+    output: str = ""
+    input: Vector | None = None
+    input_raster: Raster | None = None
+    reference: Vector | None = None
+    reference_raster: Raster | None = None
+    class_field: str | None = None
+    reference_field: str | None = None
+    areas: Vector | None = None
+    #: The backdrop of the report's pictures.
+    imagery: Raster | None = None
+    crs: str | None = None
+    output_scores: str | None = None
+    report: str | None = None
+    iou: float = option(
+        0.5, "Least overlap of boxes (IoU)", "For precision, recall and the matches.", limits=(0.01, 1), advanced=False
+    )
+    distance: float | None = option(
+        None,
+        "Greatest distance of points (metres)",
+        "Left empty, half a typical reference object's size, or half its distance to the next.",
+        limits=(1e-6, 1e6),
+        advanced=False,
+    )
+    classes: str | None = option(
+        None, "Classes to keep, rename or merge", "Applies to both sides. For example wheat=22,23,24."
+    )
+    compare: str = option(
+        "auto",
+        "Compare as",
+        "auto takes points if either side has them, boxes if the results are rectangles, and otherwise masks.",
+        choices=("auto", "boxes", "points", "masks"),
+    )
+    confidence: float | None = option(None, "Confidence", "Leave out results that score less.", limits=(0, 100))
+    pixel_size: float | None = option(
+        None,
+        "Pixel size (metres)",
+        "For layers with no CRS, which are in pixels. The VOC07 form of AP also adds this to each box.",
+        limits=(1e-4, 1e5),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.input) == bool(self.input_raster):
+            raise OptionError("Give the results as a layer (INPUT) or as a class raster (INPUT_RASTER), and not both.")
+        if bool(self.reference) == bool(self.reference_raster):
+            raise OptionError("Give the truth as a layer (REFERENCE) or as a REFERENCE_RASTER, and not both.")
+
+
 def _check_extent(extent: tuple[float, ...] | None) -> None:
     if extent is not None:
         west, south, east, north = extent
@@ -410,6 +547,7 @@ class Trained:
     #: For a segmenter: iou, accuracy, precision, recall and pixels.
     scores: dict[str, float]
     cancelled: bool = False
+    report: str | None = None
 
 
 @dataclass(frozen=True)
@@ -461,12 +599,82 @@ class Stacked:
     clear: float
 
 
+@dataclass(frozen=True)
+class Imported:
+    output: str
+    count: int
+    classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Exported:
+    output: str
+    index: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Score:
+    """Of one class, or with no name of all. Amounts are objects, or for masks square metres."""
+
+    class_name: str | None
+    reference: float
+    found: float
+    hits: float
+    precision: float
+    recall: float
+    f1: float
+    ap50: float | None = None
+    ap50_95: float | None = None
+    ap_voc07: float | None = None
+    iou: float | None = None
+    accuracy: float | None = None
+    #: The true amount over the whole result, with a 95% interval.
+    estimate: float | None = None
+    estimate_low: float | None = None
+    estimate_high: float | None = None
+
+    @classmethod
+    def of(cls, name: str | None, reference: float, found: float, hits: float, **more: Any) -> "Score":
+        shares = (
+            part / whole if whole else 0.0
+            for part, whole in ((hits, found), (hits, reference), (2 * hits, found + reference))
+        )
+        return cls(name, reference, found, hits, *shares, **more)
+
+    def __str__(self) -> str:
+        labels = {"precision": "precision", "recall": "recall", "f1": "F1", "ap50": "AP50", "iou": "IoU"}
+        parts = [
+            f"{label} {getattr(self, name):.3f}" for name, label in labels.items() if getattr(self, name) is not None
+        ]
+        if self.estimate is not None:
+            parts.append(f"true total {self.estimate:,.0f} ({self.estimate_low:,.0f} to {self.estimate_high:,.0f})")
+        return f"{self.class_name or 'All classes'}: {', '.join(parts)}."
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    output: str | None
+    report: str | None
+    #: boxes, points or masks.
+    compared: str
+    #: Overall, and then for each class.
+    scores: tuple[Score, ...]
+    #: By true class (rows) and found class (columns), after a first row and column for "nothing".
+    confusion: tuple[tuple[float, ...], ...]
+
+
 #: The columns of each result, in order.
 _ORIGIN = {"source": str, "date": str, "model": str, "zone": str}
 OBJECT_FIELDS = {"class": str, "score": float, "length_m": float, "width_m": float, "area_m2": float, **_ORIGIN}
 REGION_FIELDS = {"class": str, "score": float, "area_m2": float, **_ORIGIN}
 COUNT_FIELDS = {**_ORIGIN, "class": str, "count": int, "seen": float}
 COVER_FIELDS = {**COUNT_FIELDS, "area_ha": float, "masked_ha": float}
+LABEL_FIELDS = {"class": str, "source": str, "split": str, "difficult": int}
+INDEX_FIELDS = {"tile": str, "source": str, "split": str, "objects": int}
+MATCH_FIELDS = {"outcome": str, "class": str, "score": float, "source": str}
+SCORE_FIELDS = {"class": str, **{item.name: float for item in fields(Score)[1:]}}
+OUTCOMES = HIT, FALSE_ALARM, MISS = "hit", "false alarm", "miss"
 #: Bright colours that the ground seldom has.
 _COLOURS = ("#ffd400", "#00e5ff", "#ff3df0", "#ff6a00", "#7dff3a", "#ff2d55", "#8c7bff", "#ffffff")
 
@@ -479,9 +687,11 @@ def class_colour(index: int) -> tuple[int, ...]:
 
 
 Event = Log | Progress | Metrics | Checkpoint
-Result = Trained | Detected | Segmented | Stacked
-AnyJob = TrainDetector | TrainSegmenter | Detect | Segment | StackBands
-_MESSAGES = {kind.__name__: kind for kind in (Raster, Vector, Count, Cover, Failed, *get_args(AnyJob | Event | Result))}
+Result = Trained | Detected | Segmented | Stacked | Imported | Exported | Evaluated
+AnyJob = TrainDetector | TrainSegmenter | Detect | Segment | StackBands | ImportLabels | ExportTiles | Evaluate
+_MESSAGES = {
+    kind.__name__: kind for kind in (Raster, Vector, Count, Cover, Score, Failed, *get_args(AnyJob | Event | Result))
+}
 CANCEL = "cancel"
 IDLE_EXIT_CODE = 75
 #: OpenVINO, NNCF and the hub's client report usage unless these are set before they are imported.

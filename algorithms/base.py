@@ -8,13 +8,16 @@ from typing import Any
 
 from qgis.core import (
     Qgis,
+    QgsCoordinateReferenceSystem,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingParameterBoolean,
+    QgsProcessingParameterCrs,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFileDestination,
     QgsProcessingParameterNumber,
     QgsProcessingParameterString,
     QgsProcessingUtils,
@@ -27,6 +30,7 @@ from ..bridge import rasters
 
 ICON = str(Path(__file__).parent.parent / "ui" / "icon.svg")
 POLYGONS = [Qgis.ProcessingSourceType.VectorPolygon]
+POLYGONS_OR_POINTS = [*POLYGONS, Qgis.ProcessingSourceType.VectorPoint]
 
 Parameters = dict[str, Any]
 
@@ -34,6 +38,8 @@ Parameters = dict[str, Any]
 class Algorithm(QgsProcessingAlgorithm):
     INPUT = "INPUT"
     MORE_INPUTS = "MORE_INPUTS"
+    CRS = "CRS"
+    REPORT = "REPORT"
 
     def createInstance(self) -> "Algorithm":
         return type(self)()
@@ -89,6 +95,35 @@ class Algorithm(QgsProcessingAlgorithm):
         if advanced:
             parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
         self.addParameter(parameter)
+
+    def add_crs(self) -> None:
+        self.add(
+            QgsProcessingParameterCrs(self.CRS, self.tr("Output CRS"), optional=True),
+            self.tr("Left empty, the project's, or the input's when there is no project."),
+            advanced=True,
+        )
+
+    def output_crs(
+        self, parameters: Parameters, context: QgsProcessingContext, own: QgsCoordinateReferenceSystem
+    ) -> QgsCoordinateReferenceSystem:
+        """For results that lie in `own`."""
+        chosen = self.parameterAsCrs(parameters, self.CRS, context)
+        if chosen.isValid() and not own.isValid():
+            raise jobs.OptionError("The input has no CRS, so results can't be put in another. Leave CRS empty.")
+        project = context.project().crs() if context.project() and own.isValid() else own
+        return next((crs for crs in (chosen, project) if crs.isValid()), own)
+
+    def add_report(self) -> None:
+        self.add(
+            QgsProcessingParameterFileDestination(
+                self.REPORT, self.tr("Report"), self.tr("HTML files (*.html)"), None, True
+            ),
+            self.tr("One page that says how good the result is, on how much evidence, and what to label next."),
+        )
+
+    def report(self, parameters: Parameters, context: QgsProcessingContext) -> str | None:
+        path = parameters.get(self.REPORT) and self.parameterAsFileOutput(parameters, self.REPORT, context)
+        return str(Path(path).absolute()) if path else None
 
     def add_model(self, name: str, label: str, task: str | None, help_text: str) -> None:
         parameter = QgsProcessingParameterString(name, label)

@@ -1,11 +1,15 @@
 """Checks on where results go, made before the work, and the writing of sinks, done after it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFeature,
     QgsFeatureSink,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
@@ -13,7 +17,8 @@ from qgis.core import (
     QgsProviderRegistry,
 )
 
-from ..jobs import OutputError
+from ..bridge import vectors
+from ..jobs import OutputError, csv_text
 from .base import Algorithm, Parameters
 
 
@@ -34,7 +39,48 @@ def check(algorithm: Algorithm, parameters: Parameters, context: QgsProcessingCo
             raise OutputError(f"Can't write {target}: {nearest} is read-only. Choose another folder.")
 
 
-def check_written(written: bool, sink: QgsFeatureSink, name: str) -> None:
+def copy(
+    algorithm: Algorithm,
+    parameters: Parameters,
+    context: QgsProcessingContext,
+    name: str,
+    path: str,
+    source: QgsCoordinateReferenceSystem,
+    target: QgsCoordinateReferenceSystem,
+) -> str:
+    """Fill the sink `name` from a file of the engine's, and give the layer."""
+    found = vectors.Results(path, source, target, context)
+    sink, layer = algorithm.parameterAsSink(parameters, name, context, found.fields, found.geometry, target)
+    if sink is not None:
+        _check_written(found.copy_to(sink, _is_csv(layer)), sink, layer)
+    return layer
+
+
+def rows(
+    algorithm: Algorithm,
+    parameters: Parameters,
+    context: QgsProcessingContext,
+    name: str,
+    records: Sequence[Any],
+    columns: Mapping[str, type],
+) -> Parameters:
+    """Fill the table `name`, if it is wanted, with a row for each dataclass."""
+    fields = vectors.fields(columns)
+    sink, layer = algorithm.parameterAsSink(parameters, name, context, fields, Qgis.WkbType.NoGeometry)
+    if sink is None:
+        return {}
+    features = [QgsFeature(fields) for _ in records]
+    for feature, record in zip(features, records, strict=True):
+        feature.setAttributes([csv_text(value) if _is_csv(layer) else value for value in astuple(record)])
+    _check_written(sink.addFeatures(features), sink, layer)
+    return {name: layer}
+
+
+def _is_csv(layer: str) -> bool:
+    return layer.partition("|")[0].lower().endswith(".csv")
+
+
+def _check_written(written: bool, sink: QgsFeatureSink, name: str) -> None:
     if not (written and sink.flushBuffer()):
         raise OutputError(f"Can't write {name}: {sink.lastError()}. Check that the disk has room.")
 

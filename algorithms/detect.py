@@ -41,9 +41,10 @@ class DetectObjects(Prediction):
 
     def initAlgorithm(self, _: Any = None) -> None:
         super().initAlgorithm()
-        tr, kind = self.tr, Qgis.ProcessingSourceType.VectorPolygon
+        tr, kind = self.tr, Qgis.ProcessingSourceType.VectorAnyGeometry
         self.add(
-            QgsProcessingParameterFeatureSink(self.OUTPUT, tr("Detected objects"), kind), tr("One box for each object.")
+            QgsProcessingParameterFeatureSink(self.OUTPUT, tr("Detected objects"), kind),
+            tr("A box for each object, or a point if the model learned from points."),
         )
         self.add_counts(
             tr("A row for each area and class, zeros included. Append runs to one table for a time series.")
@@ -54,7 +55,7 @@ class DetectObjects(Prediction):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, folder: Path
     ) -> Parameters:
         detected: jobs.Detected = self.predict(parameters, context, feedback, folder)
-        layer = self.write_features(detected.output, jobs.OBJECT_FIELDS, parameters, context)
+        layer = self.write_features(detected.output, parameters, context)
         styles.on_load(context, layer, lambda loaded: styles.by_class(loaded, detected.classes))
         counts = self.write_counts(detected.counts, jobs.COUNT_FIELDS, parameters, context)
         return {self.OUTPUT: layer, "COUNT": detected.count, **counts}

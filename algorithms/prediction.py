@@ -1,19 +1,15 @@
 """What Detect objects and Segment share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     Qgis,
-    QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
-    QgsFeature,
     QgsGeometry,
     QgsProcessingContext,
     QgsProcessingFeedback,
-    QgsProcessingParameterCrs,
     QgsProcessingParameterExtent,
     QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFeatureSource,
@@ -36,7 +32,6 @@ class Prediction(Algorithm):
     EXTENT = "EXTENT"
     AREAS = "AREAS"
     ZONE_FIELD = "ZONE_FIELD"
-    CRS = "CRS"
     OUTPUT = "OUTPUT"
     OUTPUT_COUNTS = "OUTPUT_COUNTS"
 
@@ -61,11 +56,7 @@ class Prediction(Algorithm):
             tr("Left empty, a field named zone or name is used, or else the feature's id."),
             advanced=True,
         )
-        self.add(
-            QgsProcessingParameterCrs(self.CRS, tr("Output CRS"), optional=True),
-            tr("Left empty, the project's, or the raster's when there is no project."),
-            advanced=True,
-        )
+        self.add_crs()
         self.add_options(self.job)
 
     def add_counts(self, help_text: str) -> None:
@@ -85,7 +76,7 @@ class Prediction(Algorithm):
         self._areas = None if areas is None else vectors.Drawn(areas, field, jobs.ZONE_FIELDS, context)
         extent = self.parameterAsExtent(parameters, self.EXTENT, context, layer.crs())
         self._extent = None if extent.isNull() else extent
-        self._crs = self._output_crs(parameters, context)
+        self._crs = self.output_crs(parameters, context, self._imagery[0].crs)
         inputs = [self.INPUT, self.MORE_INPUTS, self.AREAS, self.MODEL]
         destinations.check(self, parameters, context, inputs)
 
@@ -98,7 +89,7 @@ class Prediction(Algorithm):
         **more: Any,
     ) -> Any:
         """Run the job. Its features go to a file in `folder`, in the imagery's CRS."""
-        model = library.resolve(self.parameterAsString(parameters, self.MODEL, context))
+        model = model_file.locate(self.parameterAsString(parameters, self.MODEL, context))
         card = model_file.read(model, self.task)
         box = self._extent
         settings: Parameters = {
@@ -122,15 +113,6 @@ class Prediction(Algorithm):
         library.remember(model)
         return result
 
-    def _output_crs(self, parameters: Parameters, context: QgsProcessingContext) -> QgsCoordinateReferenceSystem:
-        chosen, own = self.parameterAsCrs(parameters, self.CRS, context), self._imagery[0].crs
-        if chosen.isValid() and not own.isValid():
-            raise jobs.OptionError(
-                f"{self._imagery[0].raster.name} has no CRS, so results can't be put in another. Leave CRS empty."
-            )
-        project = context.project().crs() if context.project() and own.isValid() else own
-        return next((crs for crs in (chosen, project) if crs.isValid()), own)
-
     def _ground(self, imagery: rasters.Imagery, context: QgsProcessingContext) -> QgsGeometry | None:
         extent = None if self._extent is None else QgsGeometry.fromRect(self._extent)
         if extent is not None:
@@ -140,14 +122,8 @@ class Prediction(Algorithm):
         areas = QgsGeometry.unaryUnion([shape.makeValid() for shape in self._areas.shapes(imagery.crs)])
         return areas if extent is None else areas.intersection(extent)
 
-    def write_features(
-        self, path: str, columns: Mapping[str, type], parameters: Parameters, context: QgsProcessingContext
-    ) -> str:
-        found = vectors.Results(path, self._imagery[0].crs, self._crs, context)
-        fields = vectors.fields(columns)
-        sink, name = self.parameterAsSink(parameters, self.OUTPUT, context, fields, found.geometry, self._crs)
-        destinations.check_written(found.copy_to(sink, fields), sink, name)
-        return name
+    def write_features(self, path: str, parameters: Parameters, context: QgsProcessingContext) -> str:
+        return destinations.copy(self, parameters, context, self.OUTPUT, path, self._imagery[0].crs, self._crs)
 
     def write_counts(
         self,
@@ -156,12 +132,4 @@ class Prediction(Algorithm):
         parameters: Parameters,
         context: QgsProcessingContext,
     ) -> Parameters:
-        fields = vectors.fields(columns)
-        sink, name = self.parameterAsSink(parameters, self.OUTPUT_COUNTS, context, fields, Qgis.WkbType.NoGeometry)
-        if sink is None:
-            return {}
-        rows = [QgsFeature(fields) for _ in counts]
-        for row, count in zip(rows, counts, strict=True):
-            row.setAttributes(list(astuple(count)))
-        destinations.check_written(sink.addFeatures(rows), sink, name)
-        return {self.OUTPUT_COUNTS: name}
+        return destinations.rows(self, parameters, context, self.OUTPUT_COUNTS, counts, columns)

@@ -5,11 +5,26 @@ from qgis.PyQt.QtGui import QIcon
 
 from .base import ICON
 from .detect import DetectObjects
+from .evaluate import Evaluate
+from .exporttiles import ExportTiles
+from .importlabels import ImportLabels
 from .segment import Segment
 from .setupengine import SetUpEngine
 from .stackbands import StackBands
 from .traindetector import TrainDetector
 from .trainsegmenter import TrainSegmenter
+
+ALGORITHMS = (
+    TrainDetector,
+    DetectObjects,
+    StackBands,
+    TrainSegmenter,
+    Segment,
+    Evaluate,
+    ImportLabels,
+    ExportTiles,
+    SetUpEngine,
+)
 
 
 class Provider(QgsProcessingProvider):
@@ -29,5 +44,5 @@ class Provider(QgsProcessingProvider):
         return ["tif", "tiff"]
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (TrainDetector, DetectObjects, StackBands, TrainSegmenter, Segment, SetUpEngine):
+        for algorithm in ALGORITHMS:
             self.addAlgorithm(algorithm())

@@ -82,7 +82,7 @@ class Segment(Prediction):
         result: jobs.Segmented = self.predict(parameters, context, feedback, folder, **more)
         outputs: Parameters = {name: path for name, path in files.items() if path}
         if result.output:
-            outputs[self.OUTPUT] = self.write_features(result.output, jobs.REGION_FIELDS, parameters, context)
+            outputs[self.OUTPUT] = self.write_features(result.output, parameters, context)
             styles.on_load(context, outputs[self.OUTPUT], lambda layer: styles.by_class(layer, result.classes, 0.35))
         if result.raster:
             styles.on_load(context, result.raster, lambda layer: styles.class_raster(layer, result.classes))

@@ -5,7 +5,7 @@ from typing import Any
 from qgis.core import QgsProcessingParameterFeatureSource
 
 from .. import jobs
-from .base import POLYGONS
+from .base import POLYGONS_OR_POINTS
 from .training import Training
 
 
@@ -23,7 +23,8 @@ class TrainDetector(Training):
 
     def shortHelpString(self) -> str:
         return self.tr(
-            "Learns to find objects from boxes or outlines that you have drawn round some of them, and saves a model "
+            "Learns to find objects from boxes, outlines or points that you have "
+            "drawn on some of them, and saves a model "
             "for Detect objects.\n"
             "Pick a few varied patches of the imagery and draw <b>every</b> object in them: 30 or more of each class "
             "work well. Ground far from your labels is left out, so the rest can stay undrawn. For fewer false alarms, "
@@ -36,7 +37,9 @@ class TrainDetector(Training):
     def initAlgorithm(self, _: Any = None) -> None:
         self.add_imagery()
         self.add(
-            QgsProcessingParameterFeatureSource(self.LABELS, self.tr("Drawn objects"), POLYGONS, optional=True),
-            self.tr("A box or an outline round each object. Unsaved edits count."),
+            QgsProcessingParameterFeatureSource(
+                self.LABELS, self.tr("Drawn objects"), POLYGONS_OR_POINTS, optional=True
+            ),
+            self.tr("A box, an outline or a point for each object. Unsaved edits count."),
         )
         self.add_the_rest()

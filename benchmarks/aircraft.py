@@ -15,7 +15,9 @@ from ..engine.boxes import Array, Objects
 from ..engine.imagery.scene import Scene
 from ..engine.labels import datasets
 from ..engine.labels.repair import repair
+from ..engine.monitor import Monitor
 from ..engine.scoring.detections import Matches
+from ..jobs import Raster
 from ..models import card as model_file
 from ..tools.places import DATA
 from .harness import WORK
@@ -28,10 +30,10 @@ MERGED = "aircraft=Airplane,Truncated_airplane"
 def scenes(split: str) -> dict[Path, Array]:
     """Each image, in order of name, with its aircraft in map units. Those boxed twice count once."""
     found = {}
-    for raster, rows in datasets.read(str(DATA / "aircraft" / split)).items():
-        scene = Scene.open(raster)
-        shapes = datasets.table(rows, scene).shapes
-        found[Path(raster.path)] = repair(shapes, np.zeros(len(shapes), int), scene, Counter())[0]
+    for sample in datasets.read(str(DATA / "aircraft" / split), None, Monitor()):
+        scene = Scene.open(Raster(str(sample.image)))
+        shapes = datasets.table(sample, scene).shapes
+        found[sample.image] = repair(shapes, np.zeros(len(shapes), int), scene, Counter())[0]
     return found
 
 

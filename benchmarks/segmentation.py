@@ -37,8 +37,8 @@ def wheat() -> None:
 
 @benchmark
 def wheat_unet() -> None:
-    """The published UNet on wheat for the same 3 minutes."""
-    report("Wheat, unet, 3 minutes", _wheat("unet", 3), "IoU 0.54, accuracy 0.90, within 10 minutes")
+    """The published UNet on wheat for 7 minutes."""
+    report("Wheat, unet, 7 minutes", _wheat("unet", 7), "IoU 0.54, accuracy 0.90, within 10 minutes")
 
 
 @benchmark

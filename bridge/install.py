@@ -22,7 +22,7 @@ from .environment import PLUGIN
 PINS, UV_PIN = PLUGIN / "bridge" / "pins.txt", PLUGIN / "bridge" / "uv.txt"
 #: The parts of the engine, and what to import to prove each works and to compile its bytecode.
 PARTS = {
-    "predict": "import cv2, openvino, pyogrio, rasterio.features, rasterio.warp, shapely, tqdm",
+    "predict": "import cv2, jinja2, matplotlib.figure, openvino, pyogrio, rasterio.features, shapely, tqdm",
     "train": "import nncf, safetensors.torch, timm, torch.export._trace, openvino.frontend.pytorch.fx_decoder",
     "dev": "import pytest",
 }

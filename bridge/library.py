@@ -12,35 +12,29 @@ from ..models import card
 from ..models.card import SUFFIX
 
 FILE_FILTER = f"Orthoscout models (*{SUFFIX})"
+#: QGIS refuses a value that no filter matches, such as the name of a starter model.
+ANY_FILE_FILTER = f"{FILE_FILTER};;All files (*)"
 RECENT_KEY, RECENT_COUNT = "orthoscout/recentModels", 20
-
-
-def folder() -> Path:
-    return jobs.home() / "models"
 
 
 def new_path(subject: str) -> Path:
     name = re.sub(r"[^\w-]+", "-", subject).strip("-")[:60] or "model"
-    return folder() / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}{SUFFIX}"
-
-
-def resolve(model: str) -> str:
-    """The file for a MODEL parameter, which is a path or a name in the library."""
-    named = folder() / f"{model}{SUFFIX}"
-    return str(named if named.is_file() and not Path(model).is_file() else Path(model).absolute())
+    return card.library() / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}{SUFFIX}"
 
 
 def remember(model: str) -> None:
+    model = Path(model).stem if Path(model).parent == card.STARTERS else model
     others = [path for path in QgsSettings().value(RECENT_KEY, [], list) if path != model]
     QgsSettings().setValue(RECENT_KEY, [model, *others][:RECENT_COUNT])
 
 
-def recent(task: str | None) -> list[Path]:
-    """The models for `task` that can still be read, the latest used first."""
-    used = map(Path, QgsSettings().value(RECENT_KEY, [], list))
-    found = []
-    for path in dict.fromkeys([*used, *sorted(folder().glob(f"*{SUFFIX}"))]):
+def offered(task: str | None) -> dict[str, str]:
+    """The title of each model for `task` by its MODEL value: the latest used first, and the starter models last."""
+    used = [Path(card.locate(model)) for model in QgsSettings().value(RECENT_KEY, [], list)]
+    found = {}
+    for path in [*used, *sorted(card.library().glob(f"*{SUFFIX}")), *sorted(card.STARTERS.glob(f"*{SUFFIX}"))]:
         with suppress(jobs.ModelError):
-            card.read(path, task)
-            found.append(path)
+            # A starter goes by its name, so that a saved Processing model runs on any machine.
+            value = path.stem if path.parent == card.STARTERS else str(path)
+            found[value] = card.read(path, task).title or path.stem
     return found

@@ -10,8 +10,10 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsCsException,
+    QgsExpression,
     QgsExpressionContext,
     QgsFeature,
+    QgsFeatureIterator,
     QgsFeatureRequest,
     QgsFeatureSink,
     QgsField,
@@ -27,7 +29,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType
 
-from ..jobs import ImageryError, LabelError, OutputError, Vector, field_text
+from ..jobs import FORMULA, ImageryError, LabelError, OutputError, Vector, field_text
 
 FIELD_TYPES = {str: QMetaType.Type.QString, float: QMetaType.Type.Double, int: QMetaType.Type.LongLong}
 
@@ -99,6 +101,36 @@ class Drawn:
         return Vector(str(path), per_raster=tuple(f"crs{index}" for index in layers))
 
 
+def export(
+    source: QgsProcessingFeatureSource, path: Path, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> Vector:
+    """A copy of a layer of any size in `crs`, with all its fields."""
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    # A field of the user's named fid may hold duplicates.
+    options.layerOptions = ["FID=orthoscout_row", "SPATIAL_INDEX=NO"]
+    crs = crs if crs.isValid() else source.sourceCrs()
+    writer = QgsVectorFileWriter.create(
+        str(path), source.fields(), Qgis.WkbType.Unknown, crs, context.transformContext(), options
+    )
+    request = QgsFeatureRequest().setDestinationCrs(crs, context.transformContext())
+    features = source.getFeatures(request, Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks)
+    if writer.errorMessage() or not _copy(
+        features, writer, source.fields(), source.fields(), Qgis.WkbType.Unknown, False
+    ):
+        raise OutputError(f"Can't write the temporary file {path}: {writer.errorMessage()}")
+    return Vector(str(path))
+
+
+def crs_of(path: str) -> QgsCoordinateReferenceSystem:
+    return _opened(path).crs()
+
+
+def _opened(path: str) -> QgsVectorLayer:
+    options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
+    options.skipCrsValidation = True
+    return QgsVectorLayer(path, "results", "ogr", options)
+
+
 class Results:
     """The engine's features, on their way to another CRS."""
 
@@ -109,26 +141,42 @@ class Results:
         target: QgsCoordinateReferenceSystem,
         context: QgsProcessingContext,
     ) -> None:
-        options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
-        options.skipCrsValidation = True
-        self._layer = QgsVectorLayer(path, "results", "ogr", options)
+        self._layer = _opened(path)
         self._transform = QgsCoordinateTransform(source, target, context.transformContext())
         self.geometry = self._layer.wkbType()
+        # The first is the GeoPackage's own `fid`.
+        self.fields = QgsFields(list(self._layer.fields())[1:])
         try:
             if self._layer.hasFeatures() == Qgis.FeatureAvailability.FeaturesAvailable:
                 self._transform.transformBoundingBox(self._layer.extent())
         except QgsCsException as error:
             raise ImageryError("The raster lies outside what the output CRS can show. Choose another CRS.") from error
 
-    def copy_to(self, sink: QgsFeatureSink, columns: QgsFields) -> bool:
-        """With no Python for each feature, and without the GeoPackage's own `fid`."""
-        mapping = QgsRemappingSinkDefinition()
-        mapping.setDestinationFields(columns)
-        mapping.setDestinationWkbType(self.geometry)
-        mapping.setFieldMap({name: QgsProperty.fromField(name) for name in columns.names()})
-        scope = QgsExpressionContext()
-        scope.setFields(self._layer.fields())
-        proxy = QgsRemappingProxyFeatureSink(mapping, sink)
-        proxy.setExpressionContext(scope)
+    def copy_to(self, sink: QgsFeatureSink, is_csv: bool) -> bool:
         features = self._layer.getFeatures(QgsFeatureRequest().setCoordinateTransform(self._transform))
-        return proxy.addFeatures(features, QgsFeatureSink.Flag.FastInsert)
+        return _copy(features, sink, self._layer.fields(), self.fields, self.geometry, is_csv)
+
+
+def _copy(
+    features: QgsFeatureIterator,
+    sink: QgsFeatureSink,
+    source: QgsFields,
+    columns: QgsFields,
+    geometry: Qgis.WkbType,
+    is_csv: bool,
+) -> bool:
+    """With no Python for each feature."""
+    mapping = QgsRemappingSinkDefinition()
+    mapping.setDestinationFields(columns)
+    mapping.setDestinationWkbType(geometry)
+    for field in columns:
+        value = QgsProperty.fromField(field.name())
+        if is_csv and field.type() == FIELD_TYPES[str]:
+            column, pattern = QgsExpression.quotedColumnRef(field.name()), QgsExpression.quotedString(FORMULA)
+            value = QgsProperty.fromExpression(f"if(regexp_match({column}, {pattern}), char(39) || {column}, {column})")
+        mapping.addMappedField(field.name(), value)
+    scope = QgsExpressionContext()
+    scope.setFields(source)
+    proxy = QgsRemappingProxyFeatureSink(mapping, sink)
+    proxy.setExpressionContext(scope)
+    return proxy.addFeatures(features, QgsFeatureSink.Flag.FastInsert)

@@ -12,7 +12,13 @@ from typing import Any
 from ..jobs import (
     Detect,
     Detected,
+    Evaluate,
+    Evaluated,
     Event,
+    Exported,
+    ExportTiles,
+    Imported,
+    ImportLabels,
     Job,
     Raster,
     Segment,
@@ -30,7 +36,7 @@ from .monitor import Monitor
 type Location = str | os.PathLike[str]
 type Locations = Location | Sequence[Location]
 
-VECTORS = {"labels", "areas"}
+VECTORS, RASTERS = {"labels", "areas", "reference"}, {"input_raster", "reference_raster", "imagery"}
 
 
 def train_detector(
@@ -82,6 +88,30 @@ def stack_bands(input: Locations, *, output: Location, **options: Any) -> Stacke
     `options` are the other fields of `jobs.StackBands`, such as `extent`.
     """
     return _run(StackBands, inputs=tuple(raster.path for raster in _rasters(input)), output=output, **options)
+
+
+def evaluate(input: Location | None = None, reference: Location | None = None, **options: Any) -> Evaluated:
+    """Score a layer, or an `input_raster` of classes, against a reference layer or a `reference_raster`.
+
+    `options` are the other fields of `jobs.Evaluate`, such as `areas`, `iou`, `report` and `output`.
+    """
+    options |= {name: Raster(os.fspath(options[name])) for name in RASTERS if options.get(name)}
+    return _run(Evaluate, input=input and _vector(os.fspath(input)), reference=reference, **options)
+
+
+def import_labels(dataset: Location, *, output: Location, **options: Any) -> Imported:
+    """Write a data set's labels as one vector file. `options` are the other fields of `jobs.ImportLabels`."""
+    return _run(ImportLabels, dataset=dataset, output=output, **options)
+
+
+def export_tiles(
+    input: Locations | None = None, labels: Location | None = None, *, output: Location, **options: Any
+) -> Exported:
+    """Cut rasters with their labels, or a `dataset`, into a folder of tiles.
+
+    `options` are the other fields of `jobs.ExportTiles`, such as `format`, `tile_size` and `overlap`.
+    """
+    return _run(ExportTiles, inputs=_rasters(input), labels=labels, output=output, **options)
 
 
 def _run(

@@ -71,10 +71,21 @@ def outline(to_map: Affine, shape: tuple[int, int]) -> shapely.Polygon:
 def overlaps(first: Array, second: Array) -> tuple[Array, Array, Array]:
     """Every touching pair: its index in `first`, its index in `second`, and its intersection over union."""
     i, j = shapely.STRtree(polygons(second)).query(polygons(first))
-    a, b = first[i], second[j]
-    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).prod(1)
-    union = sides(a).prod(1) + sides(b).prod(1) - shared
-    return i, j, shared / np.maximum(union, np.finfo(float).tiny)
+    return i, j, iou(first[i], second[j])
+
+
+def iou(a: Array, b: Array) -> Array:
+    """Row by row."""
+    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0).prod(1)
+    return shared / np.maximum(sides(a).prod(1) + sides(b).prod(1) - shared, np.finfo(float).tiny)
+
+
+def gaps(shapes: Array) -> Array:
+    """The distance from each shape to the nearest other, or infinity."""
+    found = np.full(len(shapes), np.inf)
+    (rows, _), distances = shapely.STRtree(shapes).query_nearest(shapes, return_distance=True, exclusive=True)
+    found[rows] = distances
+    return found
 
 
 def survivors(count: int, winners: Array, losers: Array) -> Array:

@@ -8,6 +8,8 @@ from .. import jobs
 from . import api
 
 LAYER = "FILE or 'FILE|layername=NAME'"
+DATASET = "a folder of labelled images, or the label file in it"
+USUAL_FIELDS = f"(default: {', '.join(jobs.CLASS_FIELDS)})"
 EDGES = ("WEST", "SOUTH", "EAST", "NORTH")
 STOPPING = "Ctrl+C stops it and saves the best weights so far."
 
@@ -47,20 +49,46 @@ def parser() -> argparse.ArgumentParser:
     segment.add_argument("--output-raster", metavar="FILE", help="the class raster to write, NAME.tif")
     segment.add_argument("--output-probabilities", metavar="FILE", help="a raster of each class's probability")
     _add_prediction(segment)
+
+    summary = "Score results against a reference."
+    evaluate = command(api.evaluate, jobs.Evaluate, summary, "a vector file of hits, false alarms and misses")
+    evaluate.add_argument("input", nargs="?", metavar="INPUT", help=f"the results: {LAYER}")
+    evaluate.add_argument("--input-raster", metavar="FILE", help="a class raster, in place of INPUT")
+    evaluate.add_argument("--reference", help=f"the truth: {LAYER}")
+    evaluate.add_argument("--reference-raster", metavar="FILE", help="the truth as a raster of class codes")
+    evaluate.add_argument("--class-field", help=f"the field of INPUT that holds the class {USUAL_FIELDS}")
+    evaluate.add_argument("--reference-field", help="the same for the reference")
+    evaluate.add_argument("--areas", help=f"the only ground that the reference covers: {LAYER}")
+    evaluate.add_argument("--imagery", metavar="FILE", help="a raster to show in the report's pictures")
+    evaluate.add_argument("--crs", help="the CRS of the output (default: that of the results)")
+    evaluate.add_argument("--output-scores", metavar="FILE", help="a table of scores for each class")
+    evaluate.add_argument("--report", metavar="FILE", help="an HTML page")
+
+    importing = command(api.import_labels, jobs.ImportLabels, "Write a data set's labels as one layer.", vector)
+    importing.add_argument("dataset", metavar="DATASET", help=DATASET)
+    importing.add_argument("--crs", help="the CRS of the output (default: the first image's)")
+
+    summary = "Cut labelled imagery into a data set of tiles."
+    _add_labels(command(api.export_tiles, jobs.ExportTiles, summary, "a new or empty folder"))
     return root
 
 
-def _add_training(command: argparse.ArgumentParser) -> None:
+def _add_labels(command: argparse.ArgumentParser) -> None:
     command.add_argument("input", nargs="*", metavar="INPUT", help="rasters that the labels lie on")
     command.add_argument("--labels", help=f"what was drawn: {LAYER}")
-    command.add_argument("--class-field", help="the field of LABELS that holds the class (default: class or label)")
+    command.add_argument("--class-field", help=f"the field of LABELS that holds the class {USUAL_FIELDS}")
     command.add_argument("--areas", help=f"polygons of ground on which everything is drawn: {LAYER}")
-    command.add_argument("--dataset", help="a folder of labelled images, or the label file in it")
+    command.add_argument("--dataset", help=DATASET)
+
+
+def _add_training(command: argparse.ArgumentParser) -> None:
+    _add_labels(command)
+    command.add_argument("--report", metavar="FILE", help="an HTML page on how good the model is")
     command.add_argument("--start-from", metavar="MODEL", help="a model to continue from")
 
 
 def _add_prediction(command: argparse.ArgumentParser) -> None:
-    command.add_argument("-m", "--model", required=True, help="a model file")
+    command.add_argument("-m", "--model", required=True, help="a model file, or a name in the library")
     command.add_argument("--extent", nargs=4, type=float, metavar=EDGES, help="where to look, in the raster's CRS")
     command.add_argument("--areas", help=f"polygons of zones to look and count in: {LAYER}")
     command.add_argument("--zone-field", help="the field of AREAS that names each zone (default: zone or name)")

@@ -1,10 +1,12 @@
 """How a running job reports, and learns that it should stop."""
 
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..jobs import CancelledError, Event, Log, Progress
 
@@ -16,6 +18,8 @@ class Monitor:
     emit: Callable[[Event], None] = lambda event: None
     cancel: threading.Event = field(default_factory=threading.Event)
     started: float = field(default_factory=time.monotonic)
+    #: Closed when the job ends.
+    tidying: ExitStack = field(default_factory=ExitStack)
     _last: tuple[float, str] = (0.0, "")
 
     def log(self, text: str) -> None:
@@ -48,6 +52,12 @@ class Monitor:
         began = time.monotonic()
         yield
         self.started += time.monotonic() - began
+
+    def scratch(self) -> Path:
+        """A new folder that lasts as long as the job."""
+        return Path(
+            self.tidying.enter_context(tempfile.TemporaryDirectory(prefix="orthoscout-", ignore_cleanup_errors=True))
+        )
 
     def check(self) -> None:
         if self.cancel.is_set():

@@ -1,5 +1,6 @@
 """Output files, which appear whole or not at all."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,16 +30,32 @@ def check(path: str, overwrite: bool, inputs: Iterable[str | None]) -> None:
 @contextmanager
 def whole(target: Path) -> Iterator[Path]:
     """A path to write in place of `target`. On success that file, and any sidecars, move into place."""
-    try:
+    with plain_errors(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".orthoscout-", dir=target.parent) as folder:
             yield Path(folder, target.name)
             for written in Path(folder).iterdir():
                 written.replace(target.with_name(written.name))
+
+
+@contextmanager
+def plain_errors(target: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise OutputError(
             f"Can't write {target}: {error.strerror or error}. Free some space, or choose another folder."
         ) from error
+
+
+def write_text(target: Path, text: str) -> None:
+    with whole(target) as path:
+        path.write_text(text, encoding="utf-8")
+
+
+def safe_name(name: str) -> str:
+    """A stranger's text as the name of a file, which can lead to no other folder."""
+    return re.sub(r"[^\w.-]+", "_", name)[-120:].strip(".") or "image"
 
 
 @contextmanager

@@ -1,31 +1,31 @@
 """Which function does each job."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 
-from ..jobs import Detect, EngineError, Job, Predict, Result, Segment, StackBands, Train, TrainDetector, TrainSegmenter
+from .. import jobs
+from ..jobs import EngineError, Job, Result
+from ..models.card import locate
 from .monitor import Monitor
-lazy from .prediction import detect, segment
 lazy from .products import stack
-lazy from .training.detector import job as detector
-lazy from .training.segmenter import job as segmenter
+
+#: The module whose `run` does each job. Only that one is imported.
+MODULES: dict[type[Job], str] = {
+    jobs.TrainDetector: ".training.detector.job",
+    jobs.Detect: ".prediction.detect",
+    jobs.StackBands: ".products.stack",
+    jobs.TrainSegmenter: ".training.segmenter.job",
+    jobs.Segment: ".prediction.segment",
+    jobs.Evaluate: ".evaluation.job",
+    jobs.ImportLabels: ".exchange.importing",
+    jobs.ExportTiles: ".exchange.exporting",
+}
 
 
 def run(job: Job, monitor: Monitor) -> Result:
     try:
-        with _products_stacked(job, monitor) as ready:
-            match ready:
-                case Detect():
-                    return detect.run(ready, monitor)
-                case Segment():
-                    return segment.run(ready, monitor)
-                case TrainDetector():
-                    return detector.run(ready, monitor)
-                case TrainSegmenter():
-                    return segmenter.run(ready, monitor)
-                case StackBands():
-                    return stack.run(ready, monitor)
+        with monitor.tidying:
+            return import_module(MODULES[type(job)], __package__).run(_resolved(job, monitor), monitor)
     except ImportError as error:
         raise EngineError(
             f"The engine can't load one of its libraries ({error}). In QGIS, run Orthoscout's Set up engine. "
@@ -33,18 +33,16 @@ def run(job: Job, monitor: Monitor) -> Result:
         ) from error
     except MemoryError as error:
         raise EngineError("The engine ran out of memory. Close other programs, or choose less ground.") from error
-    raise TypeError(f"{type(job).__name__} is no job of this engine")
 
 
-@contextmanager
-def _products_stacked(job: Job, monitor: Monitor) -> Iterator[Job]:
-    """A satellite product may stand wherever a raster does."""
-    if isinstance(job, Train):
-        with stack.as_rasters(job.inputs, monitor) as rasters:
-            yield replace(job, inputs=rasters)
-    elif isinstance(job, Predict):
-        with stack.as_rasters([job.input, *getattr(job, "more_inputs", ())], monitor) as (first, *more):
-            job = replace(job, input=first)
-            yield replace(job, more_inputs=tuple(more)) if isinstance(job, Segment) else job
-    else:
-        yield job
+def _resolved(job: Job, monitor: Monitor) -> Job:
+    """A name may stand for a model's file, and a satellite product for a raster."""
+    if isinstance(job, jobs.Train) and job.start_from:
+        job = replace(job, start_from=locate(job.start_from))
+    if isinstance(job, jobs.LabelJob):
+        job = replace(job, inputs=tuple(stack.as_raster(raster, monitor) for raster in job.inputs))
+    if isinstance(job, jobs.Predict):
+        job = replace(job, model=locate(job.model), input=stack.as_raster(job.input, monitor))
+    if isinstance(job, jobs.Segment):
+        job = replace(job, more_inputs=tuple(stack.as_raster(raster, monitor) for raster in job.more_inputs))
+    return job

@@ -10,12 +10,13 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from ..jobs import ModelError
+from ..jobs import ModelError, home
 from .catalogue import TRAINERS
 
 FORMAT = 1
 SUFFIX = ".orthoscout"
 CARD, WEIGHTS, GRAPH, GRAPH_WEIGHTS = "card.json", "weights.safetensors", "graph.xml", "graph.bin"
+STARTERS = Path(__file__).parent / "starters"
 MAX_CARD_BYTES = 2**24
 MAX_MEMBER_BYTES = 2**32
 
@@ -29,6 +30,8 @@ class Band:
     high: float
     mean: float
     deviation: float
+    #: The model also works without it, and then sees it as 0.
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,14 @@ class Card:
     backgrounds: int = 0
     #: Whether a segmenter has a last output for the outlines of objects.
     outlines: bool = False
+    #: Whether a detector gives points. It finds each as a box of the size that its classes state.
+    points: bool = False
+    #: For a model that is only safe on some imagery: west, south, east and north in degrees, and first and last MM-DD.
+    place: tuple[float, ...] = ()
+    season: tuple[str, ...] = ()
+    #: What the library calls it, and where, when and on what it was trained.
+    title: str = ""
+    description: str = ""
     scores: dict[str, float] = field(default_factory=dict)
     int8: bool = False
     created: str = ""
@@ -90,7 +101,8 @@ class Card:
         positive = [self.shrink, *(level.zoom for level in self.levels), *(b.high - b.low for b in self.bands)]
         if self.resolution is not None:
             positive.append(self.resolution)
-        if not (self.classes and self.bands and self.levels and min(positive) > 0 and 0 <= self.threshold <= 1):
+        whole = self.classes and self.bands and self.levels and len(self.place) in {0, 4} and self.backgrounds >= 0
+        if not (whole and min(positive) > 0 and 0 <= self.threshold <= 1):
             raise ValueError("a value in its card is out of range")
 
     @property
@@ -102,8 +114,22 @@ class Card:
         return tuple(band.role for band in self.bands)
 
     @property
+    def optional_roles(self) -> tuple[str, ...]:
+        return tuple(band.role for band in self.bands if band.optional)
+
+    @property
     def channels(self) -> int:
         return len(self.bands) * max(len(self.dates), 1)
+
+
+def library() -> Path:
+    return home() / "models"
+
+
+def locate(model: str) -> str:
+    """The file for a MODEL: a path, or the name of one of the user's models or of a starter model."""
+    places = Path(model), library() / f"{model}{SUFFIX}", STARTERS / f"{model}{SUFFIX}"
+    return next((str(place.absolute()) for place in places if place.is_file()), model)
 
 
 def write(path: Path, card: Card, members: Mapping[str, bytes]) -> None:
@@ -141,7 +167,7 @@ def member(path: str | Path, name: str, limit: int = MAX_MEMBER_BYTES) -> bytes:
                 raise ModelError(f"{name} in {Path(path).name} is over the limit of {limit >> 20} MB.")
             return archive.read(name)
     except FileNotFoundError as error:
-        raise ModelError(f"There is no model file at {path}. Choose another, or train one.") from error
+        raise ModelError(f"There is no model {path}. Choose a model file, or a name in the library.") from error
     except KeyError as error:
         raise damaged(path, f"it holds no {name}") from error
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:

@@ -77,8 +77,8 @@ def quantise(graph: openvino.Model, images: Iterable[Any]) -> openvino.Model:
     )
 
 
-def members(graph: openvino.Model) -> dict[str, bytes]:
+def members(graph: openvino.Model, half: bool = False) -> dict[str, bytes]:
     """`graph` as members of a model file."""
     with tempfile.TemporaryDirectory() as folder:
-        openvino.save_model(graph, Path(folder, GRAPH), compress_to_fp16=False)
+        openvino.save_model(graph, Path(folder, GRAPH), compress_to_fp16=half)
         return {name: Path(folder, name).read_bytes() for name in (GRAPH, GRAPH_WEIGHTS)}

@@ -70,6 +70,9 @@ class Scout(Network):
         weight = (closeness * batch.trust.gather(1, owner))[near]
         wanted = batch.boxes.gather(1, owner[..., None].expand(-1, -1, 4))[near]
         misfit = generalized_box_iou_loss(boxes[near], wanted)
+        # Overlap alone is slow to teach sizes that are far off.
+        found_sides, wanted_sides = ((box[:, 2:] - box[:, :2]).clamp(min=1).log() for box in (boxes[near], wanted))
+        misfit = misfit + (found_sides - wanted_sides).abs().mean(1)
         terms = {
             "class": 2 * errors.sum() / height.sum().clamp(min=4),
             "box": 2 * (misfit * weight).sum() / weight.sum().clamp(min=1),

@@ -15,7 +15,7 @@ FILES = (
     "LICENSE",
     "README.md",
 )
-FOLDERS = ("algorithms", "bridge", "engine", "models", "ui")
+FOLDERS = ("algorithms", "bridge", "engine", "examples", "models", "ui")
 
 
 def main() -> None:
@@ -24,7 +24,10 @@ def main() -> None:
     target = STATE / f"orthoscout-{metadata['general']['version']}.zip"
     STATE.mkdir(exist_ok=True)
     nested = [
-        path for folder in FOLDERS for path in (ROOT / folder).rglob("*") if path.suffix in {".py", ".txt", ".svg"}
+        path
+        for folder in FOLDERS
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in {".py", ".txt", ".svg", ".html", ".orthoscout", ".model3"}
     ]
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted([*(ROOT / name for name in FILES), *nested]):

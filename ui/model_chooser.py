@@ -18,8 +18,8 @@ class Chooser(QgsAbstractProcessingParameterWidgetWrapper):
         self._list = QComboBox()
         self._list.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self._list.setPlaceholderText(self.tr("Train a model, or choose a model file"))
-        for path in reversed(library.recent(self.task)):
-            self._choose(str(path))
+        for model, title in reversed(library.offered(self.task).items()):
+            self._choose(model, title)
         self._list.currentIndexChanged.connect(lambda _: self.widgetValueHasChanged.emit(self))
         browse = QToolButton()
         browse.setText("…")
@@ -39,9 +39,9 @@ class Chooser(QgsAbstractProcessingParameterWidgetWrapper):
     def widgetValue(self) -> str | None:
         return self._list.currentData()
 
-    def _choose(self, model: str) -> None:
+    def _choose(self, model: str, title: str = "") -> None:
         if self._list.findData(model) < 0:
-            self._list.insertItem(0, Path(model).stem, model)
+            self._list.insertItem(0, title or Path(model).stem, model)
             self._list.setItemData(0, model, Qt.ItemDataRole.ToolTipRole)
         self._list.setCurrentIndex(self._list.findData(model))
 

@@ -1,7 +1,7 @@
 """Result layers, styled as they load."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from qgis.core import (
@@ -10,6 +10,7 @@ from qgis.core import (
     QgsContrastEnhancement,
     QgsFillSymbol,
     QgsMapLayer,
+    QgsMarkerSymbol,
     QgsMultiBandColorRenderer,
     QgsPalettedRasterRenderer,
     QgsProcessingContext,
@@ -21,23 +22,33 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ..jobs import class_colour
+from ..jobs import FALSE_ALARM, HIT, MISS, class_colour
 
 Style = Callable[[Any], None]
 
 
 def by_class(layer: QgsVectorLayer, classes: Sequence[str], opacity: float = 0) -> None:
+    _categorise(layer, "class", {name: class_colour(index) for index, name in enumerate(classes)}, opacity)
+
+
+def by_outcome(layer: QgsVectorLayer, opacity: float) -> None:
+    _categorise(layer, "outcome", {HIT: (0, 229, 255), FALSE_ALARM: (255, 106, 0), MISS: (255, 61, 240)}, opacity)
+
+
+def by_split(layer: QgsVectorLayer) -> None:
+    _categorise(layer, "split", {"train": (0, 114, 178), "val": (230, 159, 0), "test": (204, 121, 167)}, 0.15)
+
+
+def _categorise(layer: QgsVectorLayer, field: str, colours: Mapping[str, tuple[int, ...]], opacity: float) -> None:
     """Outlines with little or no fill, so that the imagery stays in view."""
+    kind = QgsMarkerSymbol if layer.geometryType() == Qgis.GeometryType.Point else QgsFillSymbol
     categories = []
-    for index, name in enumerate(classes):
-        colour = ",".join(map(str, class_colour(index)))
-        look = {
-            "color": f"{colour},{round(255 * opacity)}",
-            "outline_color": colour,
-            "outline_width": "0.2" if opacity else "0.5",
-        }
-        categories.append(QgsRendererCategory(name, QgsFillSymbol.createSimple(look), name))
-    layer.setRenderer(QgsCategorizedSymbolRenderer("class", categories))
+    for name, parts in colours.items():
+        colour = ",".join(map(str, parts))
+        look = {"color": f"{colour},{round(255 * opacity)}", "outline_color": colour, "size": "2.6"}
+        symbol = kind.createSimple(look | {"outline_width": "0.2" if opacity else "0.5"})
+        categories.append(QgsRendererCategory(name, symbol, name))
+    layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
 
 
 def class_raster(layer: QgsRasterLayer, classes: Sequence[str]) -> None:

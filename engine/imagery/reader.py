@@ -44,7 +44,7 @@ class Reader:
         with self._lock:
             self._dataset.close()
 
-    def read(self, grid: Grid, window: Window) -> Pixels:
+    def read(self, grid: Grid, window: Window, keep_black: bool = False) -> Pixels:
         """Average whole blocks of raster pixels, which prevents aliasing, then interpolate the rest of the way."""
         scene = self.scene
         to_raster = ~scene.placement.transform @ grid.transform
@@ -79,7 +79,8 @@ class Reader:
                 inside &= warp(mask, mapping, window.shape)
         else:
             values, inside = _remap(values, mask, boxes.apply(to_reduced, lattice), window.shape)
-        return Pixels(values, validity.without_black_border(values, inside[0] == 255))
+        valid = inside[0] == 255
+        return Pixels(values, valid if keep_black else validity.without_black_border(values, valid))
 
     def _lattice(self, grid: Grid, window: Window) -> Array:
         """Raster pixel coordinates (rows, columns, 2) of points that span the window: its corners, where those do."""

@@ -60,8 +60,9 @@ class Scene:
         chosen_bands: str | None = None,
         pixel_size: float | None = None,
         roles: Sequence[str] | None = None,
+        optional: Container[str] = (),
     ) -> Self:
-        """Describe `raster`. With `roles` it has those bands, in that order."""
+        """Describe `raster`. With `roles` it has those bands, in that order, less any `optional` that it lacks."""
         name = source_name(raster)
         with reading(raster), open_raster(raster) as dataset:
             _check_usable(dataset, name)
@@ -70,10 +71,15 @@ class Scene:
             origins = products.band_origins(dataset)
             available = bands.roles(dataset, alpha, {number: band.role for number, band in origins.items()})
             if chosen_bands:
-                chosen = bands.parse(chosen_bands, roles)
+                required = roles and [role for role in roles if role not in optional]
+                chosen = bands.parse(
+                    chosen_bands, required if len(required or ()) == chosen_bands.count(",") + 1 else roles
+                )
                 count = dataset.count if palette is None else 3
                 if not all(1 <= number <= count for number in chosen.values()):
                     raise OptionError(f"BANDS is '{chosen_bands}', but {name} has bands 1 to {count}.")
+                # An optional band that BANDS leaves out isn't used.
+                available = {role: number for role, number in available.items() if role not in optional}
                 available = available | chosen if roles else _only(available, quality.CLEAR) | chosen
                 alpha = None if alpha in chosen.values() else alpha
             marks = _only(available, quality.CLEAR)
@@ -105,7 +111,9 @@ class Scene:
                 eight_bit=palette is not None or (dataset.dtypes[first], dataset.scales[first]) == ("uint8", 1),
                 stated_pixel_size=pixel_size,
             )
-        return scene.with_roles(roles) if roles else scene
+        return (
+            scene.with_roles([role for role in roles if role in available or role not in optional]) if roles else scene
+        )
 
     def with_roles(self, roles: Sequence[str]) -> Self:
         return replace(self, bands=bands.match(self.name, self.bands, roles))

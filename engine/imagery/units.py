@@ -30,6 +30,8 @@ class Scaling:
 
     gain: Array
     bias: Array
+    #: Where a model has optional bands that the raster lacks.
+    absent: tuple[int, ...] = ()
 
     def __call__(self, pixels: Pixels) -> Array:
         """Network input (bands, rows, columns), black where there is no imagery."""
@@ -43,6 +45,8 @@ class Scaling:
                 plane.clip(0, CEILING, out=plane)
         if not pixels.valid.all():
             image *= pixels.valid.astype(np.float32)
+        for index in self.absent:
+            image = np.insert(image, index, 0, axis=0)
         return image
 
 
@@ -95,6 +99,8 @@ def _storage(scene: Scene) -> tuple[object, ...]:
 
 def scaling(scene: Scene, bands: Sequence[Band], eight_bit: bool) -> Scaling:
     """Bring `scene` to the units of a model's `bands`, or refuse where no conversion is well defined."""
+    absent = tuple(index for index, band in enumerate(bands) if band.role not in scene.bands)
+    bands = [band for band in bands if band.role in scene.bands]
     low, high = np.array([(band.low, band.high) for band in bands]).T[..., None]
     gain, bias = np.ones_like(low), np.zeros_like(low)
     if not (scene.eight_bit and eight_bit):
@@ -102,7 +108,17 @@ def scaling(scene: Scene, bands: Sequence[Band], eight_bit: bool) -> Scaling:
         gain, bias = sample.scale, sample.offset
         if sample.raw.size:
             gain, bias = _to_model_units(scene, sample, bands, eight_bit)
-    return Scaling(*((term / (high - low)).astype(np.float32)[..., None] for term in (gain, bias - low)))
+    gain, bias = ((term / (high - low)).astype(np.float32)[..., None] for term in (gain, bias - low))
+    return Scaling(gain, bias, absent)
+
+
+def means(scene: Scene, bands: Sequence[Band], eight_bit: bool) -> Array | None:
+    """Of each band, in the model's units."""
+    sample = _sample(scene)
+    if not sample.raw.size:
+        return None
+    gain, bias = _to_model_units(scene, sample, bands, eight_bit)
+    return (sample.raw * gain + bias).mean(1)
 
 
 def _to_model_units(scene: Scene, sample: _Sample, bands: Sequence[Band], eight_bit: bool) -> tuple[Array, Array]:

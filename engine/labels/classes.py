@@ -82,10 +82,14 @@ def _natural(spelling: tuple[str, str]) -> tuple[int, str]:
 
 
 def _codes(member: str) -> list[str]:
-    return [fold(member), *map(str, CDL_PRESETS.get(preset_name(member), ()))]
+    return [fold(member), *map(str, CDL_PRESETS.get(_preset_name(member), ()))]
 
 
-def preset_name(member: str) -> str:
+def uses_presets(classes: str | None) -> bool:
+    return any(_preset_name(member) in CDL_PRESETS for members in parse(classes or "").values() for member in members)
+
+
+def _preset_name(member: str) -> str:
     return re.sub(r"[ -]", "_", fold(member))
 
 

@@ -1,16 +1,19 @@
 """Label rasters: class codes in any CRS and resolution, read onto a scene's grid."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Self
 
 import numpy as np
 import shapely
 from affine import Affine
+from rasterio.crs import CRS
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
-from ...jobs import LabelError, Raster
+from ...jobs import LabelError, Raster, field_text
+from .. import boxes
 from ..boxes import Array
 from ..imagery import dataset
 from ..imagery.ground import reproject_shapes
@@ -28,6 +31,8 @@ CDL_UNKNOWN = (0, 81)
 class Codes:
     source: Scene
     is_cdl: bool
+    #: Of the codes from 1, where they have names.
+    names: Sequence[str] = ()
 
     @classmethod
     def open(cls, raster: Raster, is_cdl: bool) -> Self:
@@ -39,7 +44,9 @@ class Codes:
         palette = source.palette
         if palette is not None and palette.shape[1] > max(CDL_COLOURS):
             is_cdl |= np.allclose(palette[:3, list(CDL_COLOURS)].T, list(CDL_COLOURS.values()), atol=4)
-        return cls(source, is_cdl)
+        with dataset.open_raster(raster) as file:
+            tags = file.tags(1)
+        return cls(source, is_cdl, list(takewhile(bool, (tags.get(f"CLASS_{code}", "") for code in count(1)))))
 
     def footprint_on(self, scene: Scene) -> shapely.Geometry:
         """The ground that this shares with `scene`, in its map units."""
@@ -50,12 +57,17 @@ class Codes:
         back = reproject_shapes(shared.segmentize(shared.length / 64), own.crs, scene.crs)
         return other if back.area > 0.999 * other.area else other.intersection(shapely.make_valid(back))
 
-    def read(self, scene: Scene, to_map: Affine, shape: tuple[int, int], exact: bool = True) -> Array:
+    def name_of(self, code: float) -> str | None:
+        return self.names[int(code) - 1] if code in range(1, len(self.names) + 1) else field_text(code)
+
+    def read(self, crs: CRS | None, to_map: Affine, shape: tuple[int, int], exact: bool = True) -> Array:
         """Codes as floats, with NaN where there is none. If `exact`, finer labels give each pixel their commonest."""
         own = self.source
-        crs, own_crs = (scene.crs, own.crs) if scene.crs and own.crs else (ANY_CRS, ANY_CRS)
-        pixel = (scene.pixel_size or 0) * math.sqrt(abs(to_map.determinant / scene.placement.transform.determinant))
-        how = Resampling.mode if exact and pixel > 1.5 * (own.pixel_size or math.inf) else Resampling.nearest
+        finer = reproject_shapes(boxes.outline(to_map, (1, 1)), crs, own.crs).area / abs(
+            own.placement.transform.determinant
+        )
+        how = Resampling.mode if exact and finer > 2 else Resampling.nearest
+        crs, own_crs = (crs, own.crs) if crs and own.crs else (ANY_CRS, ANY_CRS)
         grid = {"crs": crs, "transform": to_map, "height": shape[0], "width": shape[1], "resampling": how}
         source = {"src_crs": own_crs, "src_transform": own.placement.transform, "src_nodata": None, "tolerance": 0.01}
         with (

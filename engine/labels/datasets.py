@@ -1,124 +1,116 @@
-"""A folder of labelled images as rasters and label tables."""
+"""A data set in any format as samples, and a sample as a label table."""
 
-import csv
-import io
-import re
-from collections import defaultdict
-from pathlib import Path, PureWindowsPath
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
+from rasterio.features import shapes as trace
 
 from ...jobs import LabelError, Raster
+from .. import boxes
+from ..imagery.ground import UNREFERENCED, WGS84, reproject_shapes
 from ..imagery.scene import Scene
-from .layers import RASTER_FILE, UNNAMED_CLASS
+from ..monitor import Monitor
+from .codes import Codes
+from .formats import coco, dota, parquet, sidecars, tabular, voc, yolo
+from .formats.folder import Folder
+from .formats.sample import Label, Sample
 from .table import Table
 
-COLUMNS = {"image_id", "geometry"}
-NUMBER = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
-RING = re.compile(rf"(?:POLYGON)?(?:[\s,()\[\]]++|(?>{NUMBER.pattern}))++", re.IGNORECASE)
-
-type Rows = list[tuple[shapely.Polygon, str | None]]
+#: Each has a `NAME`, a `claim` that picks its label files, and a `read`. Where a folder has several, the first counts.
+FORMATS = (coco, parquet, voc, dota, yolo, tabular, sidecars)
 
 
-def read(dataset: str) -> dict[Raster, Rows]:
-    """Every image of a data set with its shapes, in raster pixels, and their classes. Those with none are negatives."""
-    file = _label_file(Path(dataset))
-    labelled = _read_csv(file)
-    images = defaultdict(list)
-    for path in sorted(file.parent.rglob("*")):
-        if RASTER_FILE.search(path.name) and not path.name.startswith("."):
-            images[path.name.casefold()].append(path)
-    by_stem = {Path(name).stem: paths for name, paths in images.items()}
-
-    found: dict[Path, Rows] = defaultdict(list)
-    missing = []
-    for name, rows in labelled.items():
-        given = PureWindowsPath(name.casefold())
-        paths = images.get(given.name) or by_stem.get(given.name, [])
-        if len(paths) > 1:
-            paths = [path for path in paths if PureWindowsPath(path).match(str(given))] or paths
-        if len(paths) > 1:
-            raise LabelError(f"{file.name} names {name}, which could be {paths[0]} or {paths[1]}. Remove one.")
-        if paths:
-            found[paths[0]] += rows
-        else:
-            missing.append(name)
-    if missing:
+def read(dataset: str, class_field: str | None, monitor: Monitor, need_images: bool = True) -> list[Sample]:
+    folder = Folder(Path(dataset), class_field, monitor)
+    claims = ((kind, files) for kind in FORMATS if (files := kind.claim(folder)))
+    if not (claim := next(claims, None)):
         raise LabelError(
-            f"{len(missing)} of the images that {file.name} names aren't under {file.parent}: "
-            f"{', '.join(missing[:10])}{', ...' * (len(missing) > 10)}. Add them, or remove their rows."
+            f"{Path(dataset).name} holds no labels that Orthoscout reads: {', '.join(kind.NAME for kind in FORMATS)}. "
+            "A CSV file needs an image column, and geometry or xmin, ymin, xmax and ymax."
         )
-    # A preview in another folder is no negative example.
-    folders = {path.parent for path in found}
-    everything = sorted(path for paths in images.values() for path in paths if path.parent in folders)
-    return {Raster(str(path)): found[path] for path in everything}
+    kind, files = claim
+    samples: list[Sample] = sorted(kind.read(files, folder), key=lambda sample: sample.image)
+    if not samples:
+        raise LabelError(f"{files[0].name} lists no image. Add the labels to it.")
+    if twice := [
+        image for image, count in Counter(one.image for one in samples if not one.missing).items() if count > 1
+    ]:
+        raise LabelError(f"{twice[0].name} is labelled in more than one {kind.NAME} file. Give one of them as DATASET.")
+    splits = Counter(sample.split for sample in samples if sample.split)
+    shares = "".join(f", {count} {split}" for split, count in splits.items())
+    monitor.log(f"Read as {kind.NAME}: {len(samples)} images{shares}.")
+    if missing := [sample.image.name for sample in samples if sample.missing]:
+        listed = (
+            f"{len(missing)} labelled images aren't in {folder.root}: "
+            f"{', '.join(missing[:30])}{', ...' * (len(missing) > 30)}."
+        )
+        if need_images or any(sample.missing and (sample.space == "fractions" or sample.mask) for sample in samples):
+            raise LabelError(f"{listed} Add them, or remove their labels.")
+        monitor.warn(f"{listed} Their labels are placed as on an image with no georeference.")
+    # Sizes are comparable only if all are known.
+    return (
+        samples if all(sample.pixel_size for sample in samples) else [replace(one, pixel_size=None) for one in samples]
+    )
 
 
-def table(rows: Rows, scene: Scene) -> Table:
-    shapes = shapely.transform(np.array([shape for shape, _ in rows], object), scene.placement.to_map)
-    return Table(shapes, np.array([name for _, name in rows], object), np.full(len(rows), None), scene.crs)
+def table(sample: Sample, scene: Scene | None, as_boxes: bool = False) -> Table:
+    """The sample's labels in the scene's map units. `scene` is None where the image is missing."""
+    labels = _traced(sample, scene) if sample.mask and scene else sample.labels
+    shapes = np.array([label.box if as_boxes and label.box else label.shape for label in labels], object)
+    crs = scene.crs if scene else sample.crs
+    if sample.space == "map" and not (scene and scene.placement.is_bare):
+        shapes = reproject_shapes(shapes, sample.crs, crs)
+    elif sample.space == "map":
+        # GeoJSON is in degrees unless it says otherwise, so its CRS says nothing here. QGIS's y is negative.
+        if sample.crs and sample.crs != WGS84 and scene:
+            raise LabelError(f"{scene.name} has no georeference, but its labels are in {sample.crs}. Georeference it.")
+        if len(shapes) and shapely.total_bounds(shapes)[[1, 3]].mean() > 0:
+            shapes = shapely.transform(shapes, lambda points: boxes.apply(UNREFERENCED, points))
+    elif scene is None:
+        shapes = shapely.transform(shapes, lambda points: boxes.apply(UNREFERENCED, points))
+    elif not sample.mask:
+        drawn_at = (1, 1) if sample.space == "fractions" else _drawn_at(sample, scene)
+        scale = np.divide((scene.width, scene.height), drawn_at)
+        shapes = shapely.transform(shapes, lambda points: scene.placement.to_map(points * scale))
+    names, difficult = (
+        np.array([label.name for label in labels], object),
+        np.array([one.difficult for one in labels], bool),
+    )
+    return Table(
+        shapely.envelope(shapes) if as_boxes else shapes,
+        names,
+        np.full(len(labels), None),
+        crs,
+        {"difficult": difficult},
+    )
 
 
-def _label_file(path: Path) -> Path:
-    if not path.exists():
-        raise LabelError(f"There is no DATASET at {path}. Choose a folder of labelled images, or its label file.")
-    if path.is_file():
-        return path
-    files = sorted(file for file in path.rglob("*.csv", case_sensitive=False) if not file.name.startswith("."))
-    files = [file for file in files if _header(_text(file))] if len(files) > 1 else files
-    if len(files) > 1:
-        names = ", ".join(str(file.relative_to(path)) for file in files)
-        raise LabelError(f"{path} holds several label files: {names}. Give one of them as DATASET.")
-    if not files:
-        raise LabelError(f"{path} holds no CSV file with the columns image_id, geometry and class. Add one.")
-    return files[0]
+def mask_of(sample: Sample, scene: Scene) -> Codes:
+    """A mask with no georeference of its own lies on its image."""
+    codes = Codes.open(Raster(str(sample.mask)), False)
+    own = codes.source
+    if not own.placement.is_bare and not scene.placement.is_bare:
+        return replace(codes, names=sample.mask_names)
+    if (own.width, own.height) != (scene.width, scene.height):
+        raise LabelError(f"{own.name} is {own.width} by {own.height} px, unlike its image {scene.name}. Make it again.")
+    return Codes(replace(own, placement=scene.placement, footprint=scene.footprint), codes.is_cdl, sample.mask_names)
 
 
-def _text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise LabelError(f"{file.name} isn't UTF-8 text. Save it as CSV UTF-8.") from error
+def _drawn_at(sample: Sample, scene: Scene) -> tuple[float, float]:
+    """The image may have been resized or the stated size may be a slip, and nothing tells which."""
+    if sample.size and sample.labels and np.abs(np.divide(sample.size, (scene.width, scene.height)) - 1).max() > 0.02:
+        raise LabelError(
+            f"{scene.name} is {scene.width} by {scene.height} px, but its labels say {sample.size[0]:g} by "
+            f"{sample.size[1]:g}. Use the image that they were drawn on, or correct the size in the label file."
+        )
+    return scene.width, scene.height
 
 
-def _header(text: str) -> tuple[str, int, list[str]] | None:
-    """The delimiter, line number and column names of the first line that names the required columns."""
-    for number, line in enumerate(text[:10_000].split("\n"), 1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            names = [re.sub(r"[\s-]+", "_", cell.strip().casefold()) for cell in cells]
-            if COLUMNS.issubset(names):
-                return delimiter, number, names
-    return None
-
-
-def _read_csv(file: Path) -> dict[str, Rows]:
-    text = _text(file)
-    if (header := _header(text)) is None:
-        raise LabelError(f"{file.name} should be a CSV file with the columns image_id, geometry and class.")
-    delimiter, header_line, names = header
-    labelled: dict[str, Rows] = defaultdict(list)
-    lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in lines:
-            if lines.line_num <= header_line or not "".join(cells).strip():
-                continue
-            row = defaultdict(str, zip(names, map(str.strip, cells), strict=False))
-            if not row["image_id"]:
-                raise ValueError("it names no image")
-            rows = labelled[row["image_id"]]
-            if row["geometry"] or row["class"]:
-                rows.append((_ring(row["geometry"]), (row["class"] or None) if "class" in names else UNNAMED_CLASS))
-    except (ValueError, csv.Error) as error:
-        raise LabelError(f"{file.name}, line {lines.line_num}: {error}. Correct or remove that row.") from error
-    if not labelled:
-        raise LabelError(f"{file.name} has no rows. Add the labels to it.")
-    return labelled
-
-
-def _ring(text: str) -> shapely.Polygon:
-    numbers = np.array(NUMBER.findall(text), float)
-    if not RING.fullmatch(text) or len(numbers) < 6 or len(numbers) % 2 or not np.isfinite(numbers).all():
-        raise ValueError(f"'{text:.60}' isn't a ring of pixel pairs such as [(0, 0), (9, 0), (9, 9), (0, 9), (0, 0)]")
-    return shapely.Polygon(numbers.reshape(-1, 2))
+def _traced(sample: Sample, scene: Scene) -> list[Label]:
+    mask, to_map = mask_of(sample, scene), scene.placement.transform
+    codes = np.nan_to_num(mask.read(scene.crs, to_map, (scene.height, scene.width)))
+    found = trace(codes, codes != 0, transform=to_map)
+    return [Label(shapely.geometry.shape(shape), mask.name_of(code)) for shape, code in found]

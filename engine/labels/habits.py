@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
+from .. import boxes
 from .labelled import Drawn
 
 #: Nobody draws the background, or all of a road, when outlining objects.
@@ -26,16 +27,9 @@ def undrawn_is_background(drawn: Sequence[Drawn], names: Sequence[str], has_othe
     shapes = np.concatenate([item.shapes for item in drawn])
     if len(shapes) < MIN_OBJECTS:
         return False, "there are only a few polygons, of several classes"
-    gaps = np.concatenate([_gaps(item.shapes) for item in drawn if len(item.shapes)])
+    gaps = np.concatenate([boxes.gaps(item.shapes) for item in drawn if len(item.shapes)])
     if np.median(gaps / np.sqrt(shapely.area(shapes))) > MAX_GAP:
         return False, "the polygons are scattered"
     if np.mean(shapely.area(shapes) > 0.97 * shapely.area(shapely.envelope(shapes))) > 0.8:
         return False, "the polygons are upright rectangles and follow no outline"
     return True, "the polygons lie close together"
-
-
-def _gaps(shapes: np.ndarray) -> np.ndarray:
-    gaps = np.full(len(shapes), np.inf)
-    (rows, _), distances = shapely.STRtree(shapes).query_nearest(shapes, return_distance=True, exclusive=True)
-    gaps[rows] = distances
-    return gaps

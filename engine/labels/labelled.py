@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
 
-from ...jobs import ImageryError, LabelError, Raster, Train
+from ...jobs import ImageryError, LabelError, LabelJob, Raster, Train
 from ...models.catalogue import ARCHITECTURES
 from ..boxes import Array
 from ..imagery.scene import Scene, describe_bounds
 from ..monitor import Monitor
 from . import classes, datasets, layers
+from .formats.sample import Sample
 from .repair import OUTSIDE, repair
 from .table import Table, polygonal
 
@@ -30,6 +31,8 @@ class Drawn:
     classes: Array
     #: The ground that is declared fully labelled: AREAS, or all of a data set's image.
     area: shapely.Geometry | None
+    #: train, val or test, where a data set says.
+    split: str | None
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,26 @@ class Labelled:
     classes: Array
     #: Where everything has been labelled.
     known: shapely.Geometry
+    split: str | None = field(default=None, kw_only=True)
 
 
-def read_drawn(job: Train, roles: Sequence[str] | None, monitor: Monitor) -> tuple[list[Drawn], list[str]]:
-    """The job's scenes, with the same bands in each, and its class names."""
-    images = datasets.read(job.dataset) if job.dataset else {}
-    scenes = open_scenes([*job.inputs, *images], job, roles, monitor)
+def read_dataset(job: LabelJob, monitor: Monitor, with_test: bool = False) -> list[Sample]:
+    samples = datasets.read(job.dataset, job.class_field, monitor) if job.dataset else []
+    if not job.inputs and all(sample.split in {"val", "test"} for sample in samples):
+        return [replace(sample, split=None) for sample in samples]
+    if not with_test and (count := sum(sample.split == "test" for sample in samples)):
+        monitor.log(f"The {count} test images are left unseen.")
+    return [sample for sample in samples if with_test or sample.split != "test"]
+
+
+def read_drawn(
+    job: LabelJob, samples: Sequence[Sample], roles: Sequence[str] | None, monitor: Monitor
+) -> tuple[list[Drawn], list[str]]:
+    """The job's rasters and then the `samples`, with the same bands in each, and the class names."""
+    scenes = open_scenes(job, samples, roles, monitor)
     own = scenes[: len(job.inputs)]
     tables = layers.read_labels(job.labels, job.class_field, own) if job.labels else []
-    tables += map(datasets.table, images.values(), scenes[len(own) :], strict=True)
+    tables += map(datasets.table, samples, scenes[len(own) :], strict=True)
     check_overlap("LABELS", tables, scenes)
     areas = read_areas(job, own or scenes) if own or job.areas else []
     areas += [scene.footprint for scene in scenes[len(areas) :]]
@@ -57,10 +71,11 @@ def read_drawn(job: Train, roles: Sequence[str] | None, monitor: Monitor) -> tup
     names, lookup = classes.index(Counter(name for table in tables for name in table.names), job.classes, monitor)
     tally: Counter[str] = Counter()
     drawn = []
-    for scene, table, area in zip(scenes, tables, areas, strict=True):
+    for scene, table, area, sample in zip(scenes, tables, areas, [*[None] * len(own), *samples], strict=True):
         monitor.check()
         indexes = np.array([lookup[name] for name in table.names], int)
-        drawn.append(Drawn(scene, *repair(table.shapes, indexes, scene, tally), area))
+        shapes, indexes = repair(table.shapes, indexes, scene, tally, bool(sample and sample.space != "map"))
+        drawn.append(Drawn(scene, shapes, indexes, area, sample.split if sample else None))
     if len(own) > 1:
         # A label with no source is offered to every raster, and rightly misses most.
         del tally[OUTSIDE]
@@ -69,7 +84,7 @@ def read_drawn(job: Train, roles: Sequence[str] | None, monitor: Monitor) -> tup
     return drawn, names
 
 
-def read_areas(job: Train, scenes: Sequence[Scene]) -> list[shapely.Geometry | None]:
+def read_areas(job: LabelJob, scenes: Sequence[Scene]) -> list[shapely.Geometry | None]:
     if not job.areas:
         return [None] * len(scenes)
     tables = layers.read_areas(job.areas, None, scenes)
@@ -84,11 +99,11 @@ def usable[Item: Labelled](labelled: Sequence[Item], monitor: Monitor) -> list[I
     return [item for item in labelled if not item.known.is_empty]
 
 
-def open_scenes(rasters: Sequence[Raster], job: Train, roles: Sequence[str] | None, monitor: Monitor) -> list[Scene]:
-    scenes = []
-    for raster in rasters:
+def open_scenes(job: LabelJob, samples: Sequence[Sample], roles: Sequence[str] | None, monitor: Monitor) -> list[Scene]:
+    scenes = [Scene.open(raster, job.bands, job.pixel_size, roles) for raster in job.inputs]
+    for sample in samples:
         monitor.check()
-        scenes.append(Scene.open(raster, job.bands, job.pixel_size, roles))
+        scenes.append(Scene.open(Raster(str(sample.image)), job.bands, job.pixel_size or sample.pixel_size, roles))
     shared = [role for role in scenes[0].bands if all(role in scene.bands for scene in scenes)]
     if not shared:
         kinds = {", ".join(scene.bands): scene.name for scene in scenes}
@@ -96,7 +111,12 @@ def open_scenes(rasters: Sequence[Raster], job: Train, roles: Sequence[str] | No
         raise ImageryError(f"The rasters have no band in common: {described}. Remove the odd ones, or set BANDS.")
     if spare := {role for scene in scenes for role in scene.bands}.difference(shared):
         monitor.warn(f"Not every raster has {', '.join(sorted(spare))}, so only {', '.join(shared)} are used.")
-    if not roles and (own := ARCHITECTURES[job.architecture].bands) and set(own).issubset(shared):
+    if (
+        not roles
+        and isinstance(job, Train)
+        and (own := ARCHITECTURES[job.architecture].bands)
+        and set(own).issubset(shared)
+    ):
         shared = list(own)
     return [scene.with_roles(shared) for scene in scenes]
 
@@ -116,7 +136,7 @@ def check_overlap(what: str, tables: Sequence[Table], scenes: Sequence[Scene]) -
     if any(shapely.intersects(shapely.envelope(table.shapes), scene.footprint).any() for table, scene in pairs):
         return
     table, scene = pairs[0] if pairs else (tables[0], scenes[0])
-    drawn = shapely.area(shapely.envelope(table.shapes)) > 0
+    drawn = np.isfinite(shapely.bounds(table.shapes)[:, 0])
     where = describe_bounds(shapely.total_bounds(table.shapes)) if drawn.any() else "no ground that its CRS can show"
     raise LabelError(
         f"{what} and the imagery don't overlap. {scene.name} covers {scene.describe_extent()}; {what} covers {where}. "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,12 @@ import shapely
 from rasterio.crs import CRS
 lazy import pyogrio
 
-from ...jobs import CLASS_FIELDS, ZONE_FIELDS, LabelError, Vector, field_text
+from ...jobs import CLASS_FIELDS, SCORE_NAMES, UNNAMED_CLASS, ZONE_FIELDS, LabelError, Vector, field_text
 from ..boxes import Array
 from ..imagery.scene import Scene
 from .table import Table
 
 RASTER_FILE = re.compile(r"\.(tiff?|jpe?g|jp2|png|vrt|img|ecw|sid|webp|bmp|nc)$", re.IGNORECASE)
-UNNAMED_CLASS = "object"
 
 
 def read_labels(vector: Vector, field: str | None, scenes: Sequence[Scene]) -> list[Table]:
@@ -29,7 +29,7 @@ def read_areas(vector: Vector, field: str | None, scenes: Sequence[Scene]) -> li
 def _read(vector: Vector, what: str, field: str | None, usual: Sequence[str], scenes: Sequence[Scene]) -> list[Table]:
     """For each scene, the rows that belong to it, in its map units."""
     names = vector.per_raster or [vector.layer] * len(scenes)
-    read = {name: _layer(vector, name, what, field, usual, scenes) for name in set(names)}
+    read = {name: _layer(replace(vector, layer=name), what, field, usual, scenes) for name in set(names)}
     tables = [read[name] for name in names]
     unplaced = sum(scene.placement.is_bare for scene in scenes)
     if unplaced > 1 and None in set(tables[0].sources):
@@ -46,38 +46,63 @@ def _read(vector: Vector, what: str, field: str | None, usual: Sequence[str], sc
     return placed
 
 
-def _layer(
-    vector: Vector, layer: str | None, what: str, field: str | None, usual: Sequence[str], scenes: Sequence[Scene]
-) -> Table:
+def read_file(vector: Vector, what: str, field: str | None = None, usual: Sequence[str] = CLASS_FIELDS) -> Table:
+    """A whole layer in its own CRS. It may be empty."""
     try:
-        if layer is None:
-            layer = _only_layer(vector.path, what)
+        layer = vector.layer or _only_layer(vector.path, what)
         meta, ids, geometry, values = pyogrio.raw.read(vector.path, layer=layer, force_2d=True, return_fids=True)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise LabelError(f"{what} can't be read: {error}") from error
-    if geometry is None or not len(geometry):
-        raise LabelError(f"{what} has no features. Draw some polygons, or check its filter and selection.")
-    shapes = shapely.from_wkb(geometry, on_invalid="fix")
-    if shapely.get_dimensions(shapes).max() in {0, 1}:
-        raise LabelError(f"{what} holds points or lines. Draw a rectangle or a polygon for each instead.")
+    if geometry is None and len(ids):
+        raise LabelError(f"{what} is a table with no geometry. Choose a layer of polygons or points.")
+    shapes = shapely.from_wkb(np.empty(0, object) if geometry is None else geometry, on_invalid="fix")
+    if shapely.get_dimensions(shapes).max(initial=0) == 1:
+        raise LabelError(f"{what} holds lines. Draw a rectangle, a polygon or a point for each instead.")
 
     columns = {name.casefold(): column for name, column in zip(meta["fields"], values, strict=True)}
-    if field and field.casefold() not in columns:
+    if field and len(shapes) and field.casefold() not in columns:
         raise LabelError(f"{what} has no field '{field}'. Its fields are: {', '.join(meta['fields']) or 'none'}.")
-    chosen = field.casefold() if field else next((name for name in usual if name in columns), None)
-    names = _text(columns[chosen]) if chosen else np.full(len(shapes), None)
+
+    def text(*names: str) -> Array:
+        return next((_text(columns[name]) for name in names if name in columns), np.full(len(shapes), None))
+
+    names = text(field.casefold()) if field else text(*usual)
     if usual is ZONE_FIELDS:
         names = np.where(names.astype(bool), names, _text(ids))
-    elif not field and not names.any():
+    elif not field and not names.astype(bool).any():
         names[:] = UNNAMED_CLASS
+    more = {
+        "score": _scores(next((columns[name] for name in SCORE_NAMES if name in columns), np.ones(len(shapes))), what),
+        "difficult": np.isin(text("difficult"), ["1", "2", "True"]),
+        # Only Segment's polygons have an area and no length.
+        "mapped": np.full(len(shapes), {"area_m2", "model"} <= columns.keys() and "length_m" not in columns),
+    }
+    return Table(shapes, names, text("source"), CRS.from_user_input(meta["crs"]) if meta["crs"] else None, more)
 
-    sources = _text(columns["source"]) if "source" in columns else np.full(len(shapes), None)
+
+def _layer(vector: Vector, what: str, field: str | None, usual: Sequence[str], scenes: Sequence[Scene]) -> Table:
+    table = read_file(vector, what, field, usual)
+    if not len(table):
+        raise LabelError(f"{what} has no features. Draw some, or check its filter and selection.")
+    if usual is ZONE_FIELDS and shapely.get_dimensions(table.shapes).max() == 0:
+        raise LabelError(f"{what} holds points. Draw a polygon for each area instead.")
     # OpenStreetMap and others use `source` for credit, as in "Bing".
-    given = set(sources) - {None}
+    given = set(table.sources) - {None}
     if not any(RASTER_FILE.search(name) or any(scene.answers_to(name) for scene in scenes) for name in given):
-        sources[:] = None
-    crs = CRS.from_user_input(meta["crs"]) if meta["crs"] and not vector.per_raster else None
-    return Table(shapes, names, sources, crs)
+        table.sources[:] = None
+    return replace(table, crs=None) if vector.per_raster else table
+
+
+def _scores(column: Array, what: str) -> Array:
+    """What a person added to a layer of results has no score, and is as sure as can be."""
+    if column.dtype == object:
+        try:
+            column = np.array([(field_text(cell) or "nan").replace(",", ".") for cell in column], float)
+        except ValueError as error:
+            if what == "INPUT":
+                raise LabelError(f"The scores of {what} should be numbers: {error}.") from error
+            column = np.ones(len(column))
+    return np.where(np.isnan(column.astype(float)), np.nanmax(column.astype(float), initial=1), column)
 
 
 def _only_layer(path: str, what: str) -> str | None:

@@ -10,17 +10,18 @@ import shapely
 from affine import Affine
 from rasterio.features import geometry_mask, rasterize
 
-from ...jobs import LabelError, TrainSegmenter, field_text
+from ...jobs import LabelError, TrainSegmenter
 from .. import boxes
 from ..boxes import Array
 from ..imagery import series
 from ..imagery.grid import Grid
 from ..imagery.scene import Scene
 from ..monitor import Monitor
-from . import classes, cropland, habits
+from . import classes, cropland, datasets, habits
 from .classes import UNKNOWN, UNWANTED
 from .codes import Codes
-from .labelled import Labelled, looked_at, open_scenes, read_areas, read_drawn, usable
+from .formats.sample import Sample
+from .labelled import Labelled, looked_at, open_scenes, read_areas, read_dataset, read_drawn, usable
 
 CENSUS_PIXELS = 2**22
 #: The commonest codes among those left out are learned apart, which teaches more than one lump of background.
@@ -60,7 +61,7 @@ class Coded:
     def codes(self, scene: Scene, to_map: Affine, shape: tuple[int, int], exact: bool) -> Array:
         codes = np.full(shape, np.nan, np.float32)
         for raster in reversed(self.rasters):
-            more = raster.read(scene, to_map, shape, exact)
+            more = raster.read(scene.crs, to_map, shape, exact)
             np.copyto(codes, more, where=~np.isnan(more))
         codes[geometry_mask([self.area], shape, to_map)] = np.nan
         return codes
@@ -87,7 +88,9 @@ class Masks:
 
 
 def load(job: TrainSegmenter, roles: Sequence[str] | None, stacked: bool, monitor: Monitor) -> Masks:
-    masks = (_coded if job.label_rasters or job.download_cdl else _drawn)(job, roles, stacked, monitor)
+    samples = read_dataset(job, monitor)
+    coded = job.label_rasters or job.download_cdl or any(sample.mask for sample in samples)
+    masks = (_coded if coded else _drawn)(job, samples, roles, stacked, monitor)
     items = [_with_dots(item, len(masks.names)) for item in usable(masks.items, monitor)]
     seen = np.concatenate([np.empty(0, int), *(item.classes for item in items)])
     for index, name in enumerate(masks.names):
@@ -107,8 +110,14 @@ def _dates(scenes: Sequence[Scene], stacked: bool, monitor: Monitor) -> list[tup
     return [tuple(series.in_order(scenes, monitor))]
 
 
-def _drawn(job: TrainSegmenter, roles: Sequence[str] | None, stacked: bool, monitor: Monitor) -> Masks:
-    drawn, names = read_drawn(job, roles, monitor)
+def _drawn(
+    job: TrainSegmenter, samples: Sequence[Sample], roles: Sequence[str] | None, stacked: bool, monitor: Monitor
+) -> Masks:
+    drawn, names = read_drawn(job, samples, roles, monitor)
+    if any((shapely.get_dimensions(item.shapes) == 0).any() for item in drawn):
+        raise LabelError(
+            "A segmenter learns from areas, and these labels are points. Buffer them, or train a detector."
+        )
     dates = _dates([item.scene for item in drawn], stacked, monitor)
     if stacked and len({len(item.shapes) for item in drawn}) > 1:
         monitor.warn(f"The dates have different labels, and those of {drawn[0].scene.name} are used.")
@@ -136,31 +145,38 @@ def _drawn(job: TrainSegmenter, roles: Sequence[str] | None, stacked: bool, moni
         outputs = np.append(len(names), np.where(indexes == UNWANTED, len(names), indexes))
         wanted = indexes >= 0
         labels = Polygons(np.array([ground, *shapes], object), outputs, shapes[wanted])
-        items.append(Painted(item.scene, shapes[wanted], indexes[wanted], known, labels, seen_together))
+        items.append(
+            Painted(item.scene, shapes[wanted], indexes[wanted], known, labels, seen_together, split=item.split)
+        )
     return Masks(items, names, int(complete or has_others), complete)
 
 
-def _coded(job: TrainSegmenter, roles: Sequence[str] | None, stacked: bool, monitor: Monitor) -> Masks:
-    opened = open_scenes(job.inputs, job, roles, monitor)
+def _coded(
+    job: TrainSegmenter, samples: Sequence[Sample], roles: Sequence[str] | None, stacked: bool, monitor: Monitor
+) -> Masks:
+    if job.labels or not all(sample.mask for sample in samples):
+        raise LabelError("Masks and polygons can't be mixed in one run. Train on one, and continue with START_FROM.")
+    opened = open_scenes(job, samples, roles, monitor)
     dates = _dates(opened, stacked, monitor)
     scenes = opened[: len(dates)]
-    presets = any(
-        classes.preset_name(m) in classes.CDL_PRESETS for ms in classes.parse(job.classes or "").values() for m in ms
-    )
-    given = [Codes.open(raster, presets) for raster in job.label_rasters]
-    if sum(scene.placement.is_bare for scene in scenes) > 1:
+    given = [Codes.open(raster, classes.uses_presets(job.classes)) for raster in job.label_rasters]
+    if sum(scene.placement.is_bare for scene in scenes[: len(job.inputs)]) > 1:
         raise LabelError("Rasters with no georeference lie on top of each other. Give them as a DATASET with masks.")
+    paired = [*[None] * len(job.inputs), *samples][: len(scenes)]
     counts: Counter[float] = Counter()
     sources = []
-    for scene, seen_together, area in zip(scenes, dates, read_areas(job, scenes), strict=True):
+    for scene, seen_together, area, sample in zip(scenes, dates, read_areas(job, scenes), paired, strict=True):
         monitor.check()
-        rasters = given or [Codes.open(cropland.fetch(series.as_one(seen_together), job.cdl_year, monitor), True)]
+        if sample:
+            rasters = [datasets.mask_of(sample, scene)]
+        else:
+            rasters = given or [Codes.open(cropland.fetch(series.as_one(seen_together), job.cdl_year, monitor), True)]
         shared = [raster.footprint_on(scene) for raster in rasters]
         known = shapely.union_all(shared) if area is None else shapely.union_all(shared).intersection(area)
         coded = Coded([one for one, part in zip(rasters, shared, strict=True) if part.area], {}, known)
         sources.append(coded)
         if known.area:
-            codes = coded.codes(scene, *_overview(scene, known), exact=False)
+            codes = coded.codes(scene, *overview(scene, known), exact=False)
             counts.update(
                 dict(zip(*(part.tolist() for part in np.unique_counts(codes[~np.isnan(codes)])), strict=True))
             )
@@ -172,11 +188,12 @@ def _coded(job: TrainSegmenter, roles: Sequence[str] | None, stacked: bool, moni
         )
 
     # In a mask, 0 is the background.
-    named = Counter({field_text(code): count for code, count in counts.items() if code or job.classes})
+    name_of = rasters[0].name_of
+    named = Counter({name_of(code): count for code, count in counts.items() if code or job.classes})
     if not named:
         raise LabelError("LABEL_RASTER is 0 wherever it lies on the imagery. Check that it is the right raster.")
     names, lookup = classes.index(named, job.classes, monitor)
-    outputs = {code: lookup.get(field_text(code), UNWANTED) for code in counts}
+    outputs = {code: lookup.get(name_of(code), UNWANTED) for code in counts}
     others = [code for code, _ in counts.most_common() if outputs[code] == UNWANTED]
     apart = [code for code in others[: MAX_BACKGROUNDS - 1] if counts[code] > MIN_BACKGROUND_SHARE * counts.total()]
     backgrounds = len(apart) + (len(apart) < len(others))
@@ -188,17 +205,24 @@ def _coded(job: TrainSegmenter, roles: Sequence[str] | None, stacked: bool, moni
     )
     nothing = np.empty(0, object), np.empty(0, int)
     items = [
-        Painted(scene, *nothing, coded.area, replace(coded, outputs=outputs), seen_together)
-        for scene, coded, seen_together in zip(scenes, sources, dates, strict=True)
+        Painted(
+            scene,
+            *nothing,
+            coded.area,
+            replace(coded, outputs=outputs),
+            seen_together,
+            split=sample.split if sample else None,
+        )
+        for scene, coded, seen_together, sample in zip(scenes, sources, dates, paired, strict=True)
     ]
     is_cdl = any(raster.is_cdl for coded in sources for raster in coded.rasters)
     return Masks(items, names, backgrounds, False, cropland.CREDIT if is_cdl else None)
 
 
-def _overview(scene: Scene, ground: shapely.Geometry) -> tuple[Affine, tuple[int, int]]:
+def overview(scene: Scene, ground: shapely.Geometry, most: int = CENSUS_PIXELS) -> tuple[Affine, tuple[int, int]]:
     """A grid over `ground` at the scene's resolution, or coarser where that would be too many pixels."""
     pixels = ground.envelope.area / abs(scene.placement.transform.determinant)
-    grid = Grid.of(scene, math.ceil(math.sqrt(pixels / CENSUS_PIXELS)), ground)
+    grid = Grid.of(scene, math.ceil(math.sqrt(pixels / most)), ground)
     [window] = grid.cover(ground.envelope, 2**30)
     return grid.of_window(window), window.shape
 
@@ -206,7 +230,7 @@ def _overview(scene: Scene, ground: shapely.Geometry) -> tuple[Affine, tuple[int
 def _with_dots(item: Painted, class_count: int) -> Painted:
     if isinstance(item.labels, Polygons) and min(Counter(item.classes.tolist()).values(), default=99) >= MIN_POLYGONS:
         return item
-    to_map, shape = _overview(item.scene, item.known)
+    to_map, shape = overview(item.scene, item.known)
     painted = item.labels.paint(item.scene, to_map, shape, exact=False)
     dots: list[Array] = []
     indexes = []

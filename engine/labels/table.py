@@ -1,6 +1,7 @@
 """The one label table, which every source of labels or areas is read into."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
@@ -13,7 +14,7 @@ from ..imagery.scene import Scene
 
 @dataclass(frozen=True)
 class Table:
-    """Three object arrays (N,), as they were drawn: nothing is repaired yet."""
+    """Arrays (N,), as they were drawn: nothing is repaired yet."""
 
     shapes: Array
     #: A class or a zone for each shape, or None where it was left empty.
@@ -21,12 +22,15 @@ class Table:
     #: The raster that each shape belongs to, or None for all of them.
     sources: Array
     crs: CRS | None = None
+    #: Further columns, where the source has them.
+    more: Mapping[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.shapes)
 
     def __getitem__(self, index: Array) -> Table:
-        return Table(self.shapes[index], self.names[index], self.sources[index], self.crs)
+        more = {name: column[index] for name, column in self.more.items()}
+        return Table(self.shapes[index], self.names[index], self.sources[index], self.crs, more)
 
     def on(self, scene: Scene) -> Table:
         """The rows that belong to `scene`, in its map units."""

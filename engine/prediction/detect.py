@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, Detect, Detected
 from ...models import card as model_file
 from ...models.card import Card
 from .. import boxes, outputs
 from ..boxes import Array, Objects
-from ..imagery import units
+from ..imagery import domain, units
 from ..imagery.grid import Grid, shrink_for
 from ..imagery.reader import Pixels, Reader
 from ..imagery.scene import Scene
@@ -37,6 +38,8 @@ class Detector:
             return Objects.join([])
         output = self.runtime(self.scaling(pixels))
         found = merging.candidates(output, tile, pixels.valid, self.card.classes, self.threshold)
+        if self.card.points:
+            return found
         west, south, east, north = self.scene.footprint.bounds
         return Objects(found.boxes.clip((west, south) * 2, (east, north) * 2), found.classes, found.scores)
 
@@ -44,7 +47,11 @@ class Detector:
 def run(job: Detect, monitor: Monitor) -> Detected:
     card = model_file.read(job.model, "detect")
     searching.check_outputs(job)
-    scene, model = Scene.open(job.input, job.bands, job.pixel_size, card.roles), Path(job.model).stem
+    scene, model = (
+        Scene.open(job.input, job.bands, job.pixel_size, card.roles, card.optional_roles),
+        Path(job.model).stem,
+    )
+    domain.check(scene, card)
     zones = Zones(job, scene, len(card.classes))
     grid = Grid.of(scene, shrink_for(scene, card, job.resolution, monitor), zones.region)
     scaling = units.scaling(scene, card.bands, card.eight_bit)
@@ -67,21 +74,21 @@ def run(job: Detect, monitor: Monitor) -> Detected:
         Reader(scene) as reader,
         closing(searching.each_tile(work, tiles, runtime, "Detecting", monitor)) as results,
     ):
-        writer = features.Writer(path, OBJECT_FIELDS, scene, model, card.class_names, job.crs)
-        for objects in merging.merge(results):
-            _write(*zones.count(objects), scene, writer)
+        writer = features.Writer(path, OBJECT_FIELDS, scene, card, job)
+        for objects in merging.merge(results, card.points):
+            _write(*zones.count(objects), scene, card.points, writer)
         writer.flush()
         counts = tuple(zones.rows(model, card.class_names))
-        if job.output_counts:
-            features.write_counts(Path(job.output_counts), counts, COUNT_FIELDS, job.append_counts)
+        features.write_counts(job, counts, COUNT_FIELDS)
     if not zones.saw_any:
         monitor.warn(f"{scene.name} has no imagery on the ground that was asked for: it is no-data or black.")
     monitor.log(f"Found {writer.count} objects.")
     return Detected(job.output, writer.count, card.class_names, counts)
 
 
-def _write(objects: Objects, zones: Array, scene: Scene, writer: features.Writer) -> None:
-    metres = scene.metres_per_unit(boxes.centres(objects.boxes)) if len(objects) else None
+def _write(objects: Objects, zones: Array, scene: Scene, points: bool, writer: features.Writer) -> None:
+    metres = scene.metres_per_unit(boxes.centres(objects.boxes)) if len(objects) and not points else None
     sides = boxes.sides(objects.boxes) * (np.nan if metres is None else metres)
     sizes = {"length_m": sides.max(1).round(3), "width_m": sides.min(1).round(3), "area_m2": sides.prod(1).round(4)}
-    writer.add(boxes.polygons(objects.boxes), objects.classes, objects.scores, zones, **sizes)
+    shapes = shapely.points(boxes.centres(objects.boxes)) if points else boxes.polygons(objects.boxes)
+    writer.add(shapes, objects.classes, objects.scores, zones, **sizes)

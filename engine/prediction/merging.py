@@ -10,6 +10,8 @@ from ..boxes import Array, Objects
 from .tiler import MARGIN_PX, Tile
 
 SAME_OBJECT_IOU = 0.45
+#: The boxes that stand for points are sized so that neighbours hardly overlap.
+SAME_POINT_IOU = 0.2
 #: An object on the edge of a core is reported from both sides, so that neither can leave it to the other.
 SLACK_PX = 12
 #: How many times smaller or larger than any of its labelled examples an object of a class may be.
@@ -36,24 +38,24 @@ def candidates(
     return Objects(on_map, scores[kept].argmax(1), scores[kept].max(1))
 
 
-def suppress(objects: Objects) -> Objects:
+def suppress(objects: Objects, points: bool = False) -> Objects:
     """The best box of each object, whatever its class."""
     objects = objects[np.argsort(-objects.scores, kind="stable")]
     better, worse, iou = boxes.overlaps(objects.boxes, objects.boxes)
-    same = (better < worse) & (iou > SAME_OBJECT_IOU)
+    same = (better < worse) & (iou > (SAME_POINT_IOU if points else SAME_OBJECT_IOU))
     return objects[boxes.survivors(len(objects), better[same], worse[same])]
 
 
-def merge(results: Iterable[tuple[Tile, Objects]]) -> Iterator[Objects]:
+def merge(results: Iterable[tuple[Tile, Objects]], points: bool = False) -> Iterator[Objects]:
     """Finished objects, as soon as no later tile can reach them. Tiles must come from north to south."""
     pending: list[Objects] = []
     north = None
     for tile, objects in results:
         if north is not None and tile.north < north:
-            merged = suppress(Objects.join(pending))
+            merged = suppress(Objects.join(pending), points)
             finished = merged.boxes[:, 1] > tile.north - MARGIN_PX * tile.grid.transform.e
             yield merged[finished]
             pending = [merged[~finished]]
         north = tile.north
         pending.append(objects)
-    yield suppress(Objects.join(pending))
+    yield suppress(Objects.join(pending), points)

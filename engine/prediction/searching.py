@@ -7,11 +7,11 @@ from pathlib import Path
 import rasterio
 
 from ...jobs import Predict
-from .. import outputs
+from .. import outputs, tables
 from ..imagery.reader import cache_bytes
 from ..imagery.scene import Scene
 from ..monitor import Monitor
-from . import features, tiler
+from . import tiler
 from .runtime import Runtime
 from .tiler import Tile
 
@@ -19,7 +19,7 @@ from .tiler import Tile
 def check_outputs(job: Predict, more_inputs: Sequence[str] = (), rasters: Sequence[str | None] = ()) -> None:
     taken = [job.input.path, *more_inputs, job.model, job.areas.path if job.areas else None]
     for table in filter(None, (job.output, job.output_counts)):
-        features.driver(Path(table))
+        tables.driver(Path(table))
     for path in filter(None, (job.output, *rasters)):
         outputs.check(path, job.overwrite, taken)
         taken.append(path)

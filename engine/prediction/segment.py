@@ -14,7 +14,7 @@ from ...models import card as model_file
 from ...models.card import Card
 from .. import boxes, outputs
 from ..boxes import Array
-from ..imagery import series, units
+from ..imagery import domain, series, units
 from ..imagery.grid import Grid, Window, shrink_for
 from ..imagery.scene import Scene
 from ..imagery.series import Series
@@ -89,7 +89,7 @@ def run(job: Segment, monitor: Monitor) -> Segmented:
     with ExitStack() as files:
         files.enter_context(searching.block_cache(scenes, tiles))
         path = files.enter_context(outputs.whole(Path(job.output))) if job.output else None
-        writer = features.Writer(path, REGION_FIELDS, scene, model, card.class_names, job.crs)
+        writer = features.Writer(path, REGION_FIELDS, scene, card, job)
         rasters: list[tuple[maps.Canvas, Path] | None] = [None, None]
         for index, target in enumerate((job.output_raster, job.output_probabilities)):
             if target:
@@ -122,8 +122,7 @@ def run(job: Segment, monitor: Monitor) -> Segmented:
             raster[0].save(raster[1], tags, card.class_names, raster is class_raster)
         monitor.check()
         counts = tuple(zones.cover_rows(model, card.class_names)) if stitcher else ()
-        if job.output_counts:
-            features.write_counts(Path(job.output_counts), counts, COVER_FIELDS, job.append_counts)
+        features.write_counts(job, counts, COVER_FIELDS)
     for row in counts[:20]:
         if row.area_ha is not None:
             where = f" in {row.zone}" if row.zone else ""
@@ -134,6 +133,8 @@ def run(job: Segment, monitor: Monitor) -> Segmented:
 def _open(job: Segment, card: Card, monitor: Monitor) -> tuple[list[Scene], list[Series]]:
     """The scenes, and the looks that the network takes at them."""
     scenes = [Scene.open(raster, job.bands, job.pixel_size, card.roles) for raster in (job.input, *job.more_inputs)]
+    for scene in scenes:
+        domain.check(scene, card)
     if card.dates:
         ordered = series.in_order(scenes, monitor)
         series.check_dates(ordered, card.dates)

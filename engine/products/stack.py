@@ -1,10 +1,9 @@
 """The stack-bands job: products of one date in, one raster of clear reflectance out."""
 
 import math
-import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -89,18 +88,14 @@ def run(job: StackBands, monitor: Monitor) -> Stacked:
     return Stacked(job.output, found[0].date, roles, round(float(clear / imaged), 4))
 
 
-@contextmanager
-def as_rasters(rasters: Sequence[Raster], monitor: Monitor) -> Iterator[tuple[Raster, ...]]:
-    """`rasters`, with each that is really a downloaded product stacked into a temporary file."""
-    with ExitStack() as stack:
-        ready = list(rasters)
-        for index, raster in enumerate(rasters):
-            if name := _product_name(raster.path):
-                target = Path(stack.enter_context(tempfile.TemporaryDirectory()), "stack.tif")
-                with monitor.off_the_clock():
-                    run(StackBands(inputs=(raster.path,), output=str(target)), monitor)
-                ready[index] = replace(raster, path=str(target), name=name, copied=True)
-        yield tuple(ready)
+def as_raster(raster: Raster, monitor: Monitor) -> Raster:
+    """`raster`, or if it is really a downloaded product, that stacked into a scratch file."""
+    if not (name := _product_name(raster.path)):
+        return raster
+    target = str(monitor.scratch() / "stack.tif")
+    with monitor.off_the_clock():
+        run(StackBands(inputs=(raster.path,), output=target), monitor)
+    return replace(raster, path=target, name=name, copied=True)
 
 
 def _product_name(path: str) -> str | None:

@@ -27,6 +27,10 @@ class Confusion:
     def accuracy(self) -> float:
         return float(self.matrix.trace() / max(self.matrix.sum(), 1))
 
+    def excess(self) -> float:
+        """How much more ground is mapped as some class than truly is one, as a share of that."""
+        return float(self.matrix[:, 1:].sum() / max(self.matrix[1:].sum(), 1) - 1)
+
     def mean_iou(self) -> float:
         return self._mean(self.iou())
 

@@ -12,7 +12,7 @@ from ..boxes import Array
 ODD_ANGLE_SHARE = 0.5
 #: Strong changes slow learning, and pay only once the same examples have come round this often.
 FULL_STRENGTH_EPOCHS = 40
-MASKED_DATE_SHARE = 0.15
+MASKED_DATE_SHARE, WITHOUT_OPTIONAL_SHARE = 0.15, 0.35
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Augmentation:
     #: On for reflectance that was measured, where the colour is the evidence.
     keep_colours: bool = False
     dates: int = 1
+    #: The channels that the model should also work without.
+    optional: tuple[int, ...] = ()
 
     def view(self, centre: Array, epochs: float, rng: np.random.Generator) -> View:
         strength = min(1, 0.35 + 0.65 * epochs / FULL_STRENGTH_EPOCHS)
@@ -55,6 +57,8 @@ class Augmentation:
         for date, hide in zip(dates, masked & ~masked.all(), strict=True):
             valid = date.any(0) & ~hide
             date[:] = (_hazed if self.keep_colours else _recoloured)(date, valid, view.strength, view.rng) * valid
+        if self.optional and view.rng.random() < WITHOUT_OPTIONAL_SHARE:
+            image[list(self.optional)] = 0
         return image
 
 

@@ -23,6 +23,8 @@ from ...models.catalogue import ARCHITECTURES
 from .. import memory, outputs
 from ..labels.classes import fold
 from ..monitor import Monitor
+from ..reports import training as reports
+from ..reports.page import Page
 from .augment import Augmentation
 from .pool import Pool, Source
 from .validation import Validation
@@ -40,6 +42,7 @@ CONTINUING_RATE = 0.4
 VALIDATION_PIXELS_A_MINUTE, MAX_VALIDATION_PIXELS = 1e7, 6e7
 #: Quantising and checking take about this long, which only a run of some minutes can spare.
 INT8_SECONDS, INT8_MIN_MINUTES = 7, 3
+REPORT_SECONDS = 2.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ def begin(job: Train, task: str, inputs: Sequence[jobs.Raster], monitor: Monitor
     """Refuse a bad output, and give the card of START_FROM."""
     layers = [layer.path for layer in (*inputs, job.labels, job.areas) if layer]
     outputs.check(job.output, job.overwrite, [*layers, job.dataset, job.start_from])
+    if job.report:
+        outputs.check(job.report, job.overwrite, [*layers, job.dataset, job.start_from, job.output])
     monitor.progress(0, "Reading the labels", None if job.epochs else job.minutes * 60)
     return model_file.read(job.start_from, task) if job.start_from else None
 
@@ -98,7 +103,7 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
     )
 
     int8 = card.task == "detect" and job.minutes >= INT8_MIN_MINUTES and keepers.int8_may_pay()
-    reserve = INT8_SECONDS * int8
+    reserve = INT8_SECONDS * int8 + REPORT_SECONDS * bool(job.report)
     deadline = max(monitor.started + job.minutes * 60 - reserve, time.monotonic() + MIN_TRAINING_SECONDS)
     steps = job.epochs and math.ceil(job.epochs * sampler.examples / BATCH_SIZE / BATCHES_A_STEP)
     with suppress(CancelledError), memory.recycled():
@@ -112,10 +117,20 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
     best = keeper.best or keeper.snapshot(trainer.average)
     keepers.save(best, Path(job.output))
     recovery.unlink(missing_ok=True)
+    report = job.report if keeper.best and not monitor.cancel.is_set() else None
+    if report:
+        monitor.progress(1, "Writing the report")
+        summary, sections = reading.result().describe(keeper.found, best.card, task.sources)
+        shared = (
+            reports.progress(trainer.history),
+            reports.split([(one.labelled, one.held_out) for one in task.sources]),
+        )
+        page = Page(f"Training of {Path(job.output).stem}", summary, [*shared, *sections, reports.facts(best.card)])
+        outputs.write_text(Path(report), page.html())
     monitor.progress(1, "Saved", 0)
     if not best.card.scores:
         monitor.warn("The model was saved before it could be validated, so it has no score.")
-    return Trained(job.output, best.card.threshold, best.card.scores, monitor.cancel.is_set())
+    return Trained(job.output, best.card.threshold, best.card.scores, monitor.cancel.is_set(), report)
 
 
 def _network(job: Train, card: Card, start: Card | None, monitor: Monitor) -> networks.Network:

@@ -40,7 +40,7 @@ class Keeper:
         self._card, self._validation, self._recovery, self._monitor = card, validation, recovery, monitor
         self._template = graphs.Template(network, card.channels, tiler.STRIDE_PX)
         self.best: Snapshot | None = None
-        self._found: Any = None
+        self.found: Any = None
         self._seconds = 0.0
 
     def snapshot(self, network: networks.Network) -> Snapshot:
@@ -55,7 +55,7 @@ class Keeper:
         name = self._validation.score_name
         # Later weights have learned more, so a dip that chance could explain doesn't count.
         if self.best is None or scores[name] >= self.best.card.scores[name] - self._validation.chance(scores):
-            self.best, self._found, self._seconds = snapshot, found, seconds
+            self.best, self.found, self._seconds = snapshot, found, seconds
             save(snapshot, self._recovery)
             self._monitor.emit(Checkpoint(str(self._recovery)))
         return {self._validation.score_label: scores[name]}
@@ -63,11 +63,11 @@ class Keeper:
     def try_int8(self, best: Snapshot) -> None:
         """Switch to int8 if it is faster, and finds the same objects on the held-out ground."""
         threshold = best.card.threshold
-        if self._validation.agreement(self._found, self._found, threshold)[1] < INT8_MIN_DETECTIONS:
+        if self._validation.agreement(self.found, self.found, threshold)[1] < INT8_MIN_DETECTIONS:
             return
         graph = graphs.quantise(best.graph, islice(self._validation.images(), INT8_CALIBRATION_WINDOWS))
         found, seconds = self._timed(graph)
-        agreement, count = self._validation.agreement(found, self._found, threshold)
+        agreement, count = self._validation.agreement(found, self.found, threshold)
         speed = self._seconds / seconds
         kept = agreement >= INT8_AGREEMENT and speed > 1.1
         self._monitor.log(
@@ -76,7 +76,7 @@ class Keeper:
         )
         if kept:
             card = replace(best.card, int8=True, scores=self._validation.score(found, threshold)[1])
-            self.best = Snapshot(card, best.weights, graph)
+            self.best, self.found = Snapshot(card, best.weights, graph), found
 
     def _timed(self, graph: openvino.Model) -> tuple[Any, float]:
         compiled = runtime.Compiled(graph)

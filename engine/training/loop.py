@@ -47,6 +47,7 @@ class Trainer:
         self._network, self._sampler, self._monitor = network, sampler, monitor
         self.average = copy.deepcopy(network).eval()
         self.steps = 0
+        self.history: list[Metrics] = []
         self._losses: dict[str, list[float]] = defaultdict(list)
         self._move(device)
 
@@ -142,5 +143,6 @@ class Trainer:
         ]
 
     def _report(self, scores: dict[str, float]) -> None:
-        self._monitor.emit(Metrics(self.steps, {name: fmean(values) for name, values in self._losses.items()}, scores))
+        self.history.append(Metrics(self.steps, {name: fmean(values) for name, values in self._losses.items()}, scores))
+        self._monitor.emit(self.history[-1])
         self._losses.clear()

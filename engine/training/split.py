@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from ...jobs import LabelError
 from .. import boxes
 from ..boxes import Array
 from ..imagery.ground import WGS84, reproject_shapes
@@ -28,10 +29,33 @@ class Split:
     total: int
 
 
-def split(labelled: Sequence[Labelled], class_count: int, rng: np.random.Generator) -> Split:
-    places = _places(labelled)
-    by_scene = sum(any(len(labelled[index].shapes) for index in place) for place in places) >= MIN_PLACES
-    total = sum(len(item.shapes) for item in labelled)
+def split(
+    labelled: Sequence[Labelled],
+    class_count: int,
+    rng: np.random.Generator,
+    share: float | None = None,
+    by: str = "auto",
+) -> Split:
+    """`by` is scene, block, or auto, which keeps a data set's own split. Test scenes are never held out."""
+    total = sum(len(item.shapes) for item in labelled if item.split != "test")
+    declared = [item for item in labelled if item.split == "val" and by == "auto"]
+    if declared or share == 0:
+        held_out = [
+            item.scene.footprint if declared and item.split == "val" else shapely.Polygon() for item in labelled
+        ]
+        return Split(
+            held_out,
+            f"the data set's own {len(declared)} scenes" if declared else "no ground",
+            sum(len(item.shapes) for item in declared),
+            total,
+        )
+    places = [
+        own for place in _places(labelled) if (own := [index for index in place if labelled[index].split != "test"])
+    ]
+    with_labels = sum(any(len(labelled[index].shapes) for index in place) for place in places)
+    if by == "scene" and with_labels < 2:
+        raise LabelError("A split by scene needs labels in two or more places. Split by block instead.")
+    by_scene = by == "scene" or (by == "auto" and with_labels >= MIN_PLACES)
     units: list[dict[int, shapely.Geometry]] = []
     for place in places:
         if by_scene:
@@ -44,11 +68,11 @@ def split(labelled: Sequence[Labelled], class_count: int, rng: np.random.Generat
         for index, ground in unit.items():
             item = labelled[index]
             row += np.bincount(item.classes[boxes.within(shapely.bounds(item.shapes), ground)], minlength=class_count)
-    chosen = _choose(counts, rng)
-    held_out = [
-        shapely.union_all([shapely.Polygon(), *(units[unit].get(index) for unit in chosen)])
-        for index in range(len(labelled))
-    ]
+    chosen = _choose(counts, share or min(SHARE, ENOUGH_OBJECTS / max(total, 1)), rng)
+    pieces: list[list[shapely.Geometry]] = [[shapely.Polygon()] for _ in labelled]
+    for index, ground in (pair for unit in chosen for pair in units[unit].items()):
+        pieces[index].append(ground)
+    held_out = list(map(shapely.union_all, pieces))
     what = f"{sum(len(units[unit]) for unit in chosen)} scenes" if by_scene else f"{len(chosen)} blocks of ground"
     return Split(held_out, what, int(counts[chosen].sum()), total)
 
@@ -96,10 +120,9 @@ def _cut(bounds: Array, objects: Array, size: float) -> list[Array]:
     return _cut(low, objects[below], size) + _cut(high, objects[~below], size)
 
 
-def _choose(counts: Array, rng: np.random.Generator) -> list[int]:
+def _choose(counts: Array, share: float, rng: np.random.Generator) -> list[int]:
     """Of many random draws of units, the one nearest the wanted share of every class. `counts` is (units, classes)."""
     totals = counts.sum(0).clip(1)
-    share = min(SHARE, ENOUGH_OBJECTS / totals.sum())
 
     def draw() -> Array:
         order = rng.permutation(len(counts))

@@ -12,6 +12,7 @@ from ..imagery.reader import Pixels
 from ..monitor import Monitor
 from ..prediction import tiler
 from ..prediction.runtime import Runtime
+from ..reports.page import Section
 from .pool import Source
 
 CORE_PX = 640
@@ -59,6 +60,10 @@ class Validation[Found]:
 
     def agreement(self, new: Found, old: Found, threshold: float) -> tuple[float, int]:
         """The share of one model's results that another reproduces, and their number."""
+        raise NotImplementedError
+
+    def describe(self, found: Found, card: Card, sources: Sequence[Source]) -> tuple[list[str], list[Section]]:
+        """The sentences and sections of a report on the finished model."""
         raise NotImplementedError
 
     def images(self) -> Iterator[Array]:

@@ -144,7 +144,7 @@ def test_command_line_error_is_one_line(drawn, tmp_path):
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr == "orthoscout: There is no model file at absent. Choose another, or train one.\n"
+    assert done.stderr == "orthoscout: There is no model absent. Choose a model file, or a name in the library.\n"
 
 
 def test_torch_finds_what_the_compiled_graph_finds(detect, drawn, model, monkeypatch):

@@ -5,7 +5,8 @@ import threading
 import numpy as np
 import painting
 import pytest
-from files import read_objects, save_layer, save_raster
+import shapely
+from files import read_layer, read_objects, save_layer, save_raster
 from painting import assert_same
 
 import orthoscout
@@ -87,3 +88,46 @@ def test_missing_weights_say_where_to_put_them(drawn, tmp_path, monkeypatch):
 def test_bad_option_is_named(option, drawn, tmp_path):
     with pytest.raises(jobs.OptionError, match=next(iter(option)).upper()):
         orthoscout.train_detector(*drawn, output=tmp_path / "m", **option)
+
+
+def test_points_give_points_with_or_without_an_optional_band(tmp_path):
+    def scene(seed):
+        image, objects = painting.scene(seed, 400, 400, 25, (10, 16))
+        return np.vstack([image, 255 - image[:1]]), [
+            (kind, shapely.box(*box).centroid) for kind, box in painting.on_map(objects)
+        ]
+
+    (image, points), (other, expected) = scene(1), scene(2)
+    raster, labels = (
+        save_raster(tmp_path / "a.tif", image, alpha="unspecified"),
+        save_layer(tmp_path / "l.gpkg", points),
+    )
+    settings = {"optional_bands": "nir", "epochs": 10, "report": tmp_path / "r.html"}
+    model = orthoscout.train_detector(raster, labels, output=tmp_path / "m", **settings).model
+    for bands in (4, 3):
+        found = orthoscout.detect(
+            save_raster(tmp_path / "b.tif", other[:bands], alpha="unspecified"),
+            model,
+            output=tmp_path / f"{bands}.gpkg",
+        )
+        assert set(shapely.get_type_id(read_layer(found.output)["shape"])) == {shapely.GeometryType.POINT}
+        assert (
+            orthoscout.evaluate(found.output, save_layer(tmp_path / "t.gpkg", expected), distance=1.5).scores[0].f1
+            > 0.97
+        )
+    assert "objects on held-out ground" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_int8_is_kept_only_if_it_reproduces_the_detections(tmp_path, monkeypatch):
+    from orthoscout.engine.training import fitting, keeper
+
+    image, objects = painting.scene(1, 1500, 1500, 50)
+    monkeypatch.setattr(keeper, "int8_may_pay", lambda: True)
+    monkeypatch.setattr(fitting, "INT8_MIN_MINUTES", 0)
+    events, raster = [], save_raster(tmp_path / "a.tif", image)
+    labels = save_layer(tmp_path / "l.gpkg", painting.on_map(objects))
+    orthoscout.train_detector(raster, labels, epochs=2, output=tmp_path / "m", on_event=events.append)
+    [line] = [event.text for event in events if isinstance(event, jobs.Log) and event.text.startswith("int8")]
+    assert model_file.read(tmp_path / "m").int8 == line.endswith("it is kept.")
+    assert float(line.split()[2].rstrip("%")) >= 99 or line.endswith("not kept.")
+    assert len(found_by(tmp_path / "m", raster, tmp_path)) == pytest.approx(900, rel=0.03)

@@ -1,8 +1,10 @@
 """The train-detector job: labelled imagery in, a model file out."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ....jobs import TrainDetector, Trained
+from ....jobs import OptionError, TrainDetector, Trained
 from ....models.card import Card
 from ...imagery import units
 from ...imagery.series import Series
@@ -14,7 +16,7 @@ from ..augment import Augmentation
 from ..split import split
 from . import plan as plans
 from .patches import ObjectSource
-from .validation import ObjectValidation
+from .validation import ObjectValidation, match_distance
 
 FEW_VALIDATION_OBJECTS = 30
 
@@ -34,10 +36,15 @@ def run(job: TrainDetector, monitor: Monitor) -> Trained:
 
 
 def _prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, monitor: Monitor) -> fitting.Task:
-    labelled, names = objects.load(job, start.roles if start else None, monitor)
+    labelled, names, points = objects.load(job, start.roles if start else None, monitor)
     plan = plans.make(labelled, names, job.resolution, start, monitor)
     monitor.log(str(plan))
     bands, eight_bit = (start.bands, start.eight_bit) if start else units.describe([item.scene for item in labelled])
+    if job.optional_bands and not start:
+        optional = {role.strip().lower() for role in job.optional_bands.split(",")}
+        if not optional < {band.role for band in bands}:
+            raise OptionError(f"OPTIONAL_BANDS must be some of {', '.join(band.role for band in bands)}, and not all.")
+        bands = tuple(replace(band, optional=band.role in optional) for band in bands)
     monitor.log(f"Bands: {', '.join(band.role for band in bands)}.")
     parts = split(labelled, len(names), rng)
     monitor.log(f"Validating on {parts.description} with {parts.held} of the {parts.total} objects.")
@@ -50,10 +57,19 @@ def _prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, m
         shrink=plan.scale.shrink,
         levels=plan.levels,
         threshold=DEFAULT_THRESHOLD,
+        points=points,
         **fitting.provenance(job, start),
     )
+    if distance := match_distance(card):
+        reach = f"{distance * card.resolution:.2g} m" if card.resolution else f"{distance * card.shrink:.2g} px"
+        monitor.log(f"The labels are points, so the model gives points. One within {reach} of a label is a hit.")
     sources = [
         ObjectSource(item, grid, Series.of([item.scene], card, monitor), held_out)
         for item, grid, held_out in zip(labelled, plan.scale.grids, parts.held_out, strict=True)
     ]
-    return fitting.Task(card, sources, Augmentation(plan.crop_px), ObjectValidation)
+    return fitting.Task(
+        card,
+        sources,
+        Augmentation(plan.crop_px, optional=tuple(n for n, band in enumerate(bands) if band.optional)),
+        ObjectValidation,
+    )

@@ -9,10 +9,10 @@ from rasterio.features import rasterize, sieve
 
 from ...boxes import Array
 from ...imagery.reader import Pixels, warp
-from ...labels.masks import Painted, Polygons
+from ...labels.masks import Painted, Polygons, overview
 from ...prediction.tiler import Tile
 from ..augment import View, noise, strange_ground
-from ..pool import HIDDEN, KNOWN, Anchors, Patch, Source, labelled_ground
+from ..pool import HIDDEN, KNOWN, Anchors, Patch, Source, labelled_ground, outside
 
 ANCHORS_A_CLASS = 400
 #: So much labelled ground counts as one example.
@@ -73,6 +73,14 @@ class MaskSource(Source):
             outlines,
             self.class_count,
         )
+
+    def pixels_by_class(self) -> Array:
+        """Outside the held-out ground, as estimated from a small picture of the labels."""
+        item = self.labelled
+        to_map, shape = overview(item.scene, item.known, 256 * 256)
+        painted = item.labels.paint(item.scene, to_map, shape, exact=False)[outside(self.held_out, to_map, shape)]
+        counts = np.bincount(painted[painted >= 0], minlength=self.class_count)[: self.class_count]
+        return counts * to_map.determinant / self.grid.transform.determinant
 
 
 def _anchors(state: Array, margin: int, class_count: int) -> Anchors:

@@ -1,0 +1,131 @@
+"""What the algorithms that take imagery with labels, or a data set, share."""
+
+import math
+import statistics
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsGeometry,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterRasterLayer,
+)
+
+from .. import jobs
+from ..bridge import provider_copy, rasters, vectors
+from . import destinations, running
+from .base import POLYGONS, Algorithm, Parameters
+
+#: Web imagery is fetched at the zoom where a typical object is about this many pixels across.
+WEB_OBJECT_PX = 64
+
+
+class OnLabels(Algorithm):
+    job: type[jobs.LabelJob]
+
+    LABELS = "LABELS"
+    CLASS_FIELD = "CLASS_FIELD"
+    AREAS = "AREAS"
+    DATASET = "DATASET"
+    OUTPUT = "OUTPUT"
+
+    def add_imagery(self) -> None:
+        self.add(
+            QgsProcessingParameterRasterLayer(self.INPUT, self.tr("Imagery"), optional=True),
+            self.tr("The raster that the labels lie on. Not needed with a data set."),
+        )
+
+    def add_other_inputs(self) -> None:
+        """All that follows the imagery and the labels."""
+        tr = self.tr
+        self.add(
+            QgsProcessingParameterField(self.CLASS_FIELD, tr("Class field"), None, self.LABELS, optional=True),
+            tr("Left empty, a field named class, label or category is used. With none, all are of one class."),
+        )
+        self.add(
+            QgsProcessingParameterFeatureSource(self.AREAS, tr("Fully labelled areas"), POLYGONS, optional=True),
+            tr("Ground on which everything is drawn. All else in it is background."),
+        )
+        raster = Qgis.ProcessingSourceType.Raster
+        self.add(
+            QgsProcessingParameterMultipleLayers(self.MORE_INPUTS, tr("More imagery"), raster, optional=True),
+            tr("A label or area whose source field names a raster belongs to that raster alone."),
+            advanced=True,
+        )
+        folder = Qgis.ProcessingFileParameterBehavior.Folder
+        self.add(
+            QgsProcessingParameterFile(self.DATASET, tr("Data set"), folder, optional=True),
+            tr(
+                "A folder of labelled images, or its label file: COCO, YOLO, VOC, DOTA, CSV, Parquet, vectors or masks."
+            ),
+            advanced=True,
+        )
+
+    def read_layers(self, parameters: Parameters, context: QgsProcessingContext) -> None:
+        self._imagery = self.imagery(parameters, context)
+        self._field = self.parameterAsString(parameters, self.CLASS_FIELD, context) or None
+        labels, areas = (self.parameterAsSource(parameters, name, context) for name in (self.LABELS, self.AREAS))
+        self._labels = None if labels is None else vectors.Drawn(labels, self._field, jobs.CLASS_FIELDS, context)
+        self._areas = None if areas is None else vectors.Drawn(areas, None, jobs.ZONE_FIELDS, context)
+        self._dataset = self.parameterAsFile(parameters, self.DATASET, context) or None
+        named = [labels.sourceName()] if labels is not None else [one.raster.name or "" for one in self._imagery]
+        #: What the labels are of, as far as names tell.
+        self.subject = next(iter(named), Path(self._dataset or "").stem)
+        self._label_rasters = self.label_rasters(parameters, context)
+        destinations.check(self, parameters, context, [self.INPUT, self.MORE_INPUTS, self.LABELS, self.AREAS])
+
+    def label_rasters(self, parameters: Parameters, context: QgsProcessingContext) -> list[rasters.Imagery]:
+        return []
+
+    def run_job(
+        self,
+        parameters: Parameters,
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+        folder: Path,
+        **more: Any,
+    ) -> Any:
+        options = self.options(self.job, parameters, context)
+        systems = [item.crs for item in self._imagery]
+        if self._areas and not systems:
+            raise jobs.OptionError("AREAS go with imagery and drawn objects. A data set counts as fully labelled.")
+        settings: Parameters = {
+            "labels": self._labels and self._labels.save(folder / "labels.gpkg", systems),
+            "areas": self._areas and self._areas.save(folder / "areas.gpkg", systems),
+            "class_field": self._field and jobs.CLASS_FIELDS[0],
+            "dataset": self._dataset and str(Path(self._dataset).absolute()),
+            **more,
+        }
+
+        def make_job(inputs: tuple[jobs.Raster, ...]) -> jobs.Job:
+            count = len(self._imagery)
+            labels: Parameters = {"label_rasters": inputs[count:]} if self._label_rasters else {}
+            return self.job(inputs=inputs[:count], **settings, **options, **labels)
+
+        def wanted(imagery: rasters.Imagery) -> tuple[QgsGeometry | None, float | None]:
+            return self._labelled_ground(imagery, options.get("resolution"))
+
+        return running.run(make_job, [*self._imagery, *self._label_rasters], wanted, folder, feedback)
+
+    def _labelled_ground(
+        self, imagery: rasters.Imagery, resolution: float | None
+    ) -> tuple[QgsGeometry | None, float | None]:
+        areas = [shape.makeValid() for shape in self._areas.shapes(imagery.crs)] if self._areas else []
+        if self._labels is None:
+            return QgsGeometry.unaryUnion(areas) if areas else None, resolution
+        boxes = [shape.boundingBox() for shape in self._labels.shapes(imagery.crs)]
+        boxes = [box for box in boxes if not box.isNull()]
+        if not boxes:
+            raise jobs.LabelError("LABELS has no features. Draw some, or check its filter and selection.")
+        unit = provider_copy.metres_per_unit(imagery, boxes[0].center())
+        side = statistics.median(math.sqrt(box.area()) for box in boxes) or (resolution or 0) * WEB_OBJECT_PX / unit
+        if not side:
+            raise jobs.OptionError(f"Points don't say how closely to read {imagery.raster.name}. Set RESOLUTION.")
+        ground = [QgsGeometry.fromRect(box.buffered(4 * side)) for box in boxes]
+        return QgsGeometry.unaryUnion(ground + areas), resolution or side * unit / WEB_OBJECT_PX

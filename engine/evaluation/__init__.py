@@ -1,0 +1,1 @@
+"""The evaluate job: any layer or class raster against a reference."""

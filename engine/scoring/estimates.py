@@ -1,0 +1,45 @@
+"""The true total of a whole result, from plots that were drawn at random and checked."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from ..boxes import Array
+
+MIN_PLOTS = 5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    #: A 95% interval.
+    low: float
+    high: float
+
+
+def ratio_estimate(mapped: Array, true: Array, total: float, unit: float = 1) -> Estimate | None:
+    """From each plot's amount in the result and in the reference, and the result's `total`.
+
+    A sample that happens to hold no error still leaves doubt, so one error of `unit` each way is added to it.
+    """
+    plots = len(mapped)
+    if plots < MIN_PLOTS or not mapped.any():
+        return None
+    ratio = true.sum() / mapped.sum()
+    unchecked = max(1 - mapped.sum() / total, 0)
+    squares = np.square(true - ratio * mapped).sum() * plots / (plots - 1) + 2 * unit**2
+    margin = _student(plots - 1) * total * math.sqrt(unchecked * squares) / mapped.sum()
+    return Estimate(
+        float(ratio * total),
+        float(max(ratio * total - margin, min(true.sum(), ratio * total))),
+        float(ratio * total + margin),
+    )
+
+
+def _student(freedom: int) -> float:
+    """Student's t at 97.5%, by Cornish and Fisher's series, which is within 0.3% from four degrees of freedom."""
+    z = NormalDist().inv_cdf(0.975)
+    terms = z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return sum(term / freedom**power for power, term in enumerate(terms))
