@@ -32,7 +32,7 @@ class DetectObjects(Prediction):
     def shortHelpString(self) -> str:
         return self.tr(
             "Finds every object that a model from Train detector knows, on a raster of any size. Each comes back as a "
-            "box in the project's CRS, with its class, its score and its size in metres.\n"
+            "box or a point in the project's CRS, with its class, its score and its size in metres.\n"
             "The model brings its own bands, resolution and threshold. Raise the confidence for fewer false alarms, "
             "or lower it for fewer misses.\n"
             "To try a model quickly, set the extent to the map canvas. With areas, only those are searched, and the "

@@ -173,7 +173,9 @@ def _check_target(target: Path, job: ExportTiles) -> None:
         raise OutputError(f"{target} holds an input of this job. Choose another folder.")
     if job.dataset and target.resolve().is_relative_to(Path(job.dataset).resolve()):
         raise OutputError(f"{target} is inside DATASET, and its tiles would mix with it. Choose another folder.")
-    if target.is_file() or (target.exists() and any(target.iterdir()) and not (target / INDEX).exists()):
+    if target.is_file() or (
+        any(not path.name.startswith(".") for path in target.glob("*")) and not (target / INDEX).exists()
+    ):
         raise OutputError(f"{target} already holds other files. Choose a new or empty folder.")
     if (target / INDEX).exists() and not job.overwrite:
         raise OutputError(f"{target} holds an earlier export. Choose another folder, or allow it to be overwritten.")

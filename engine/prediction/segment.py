@@ -26,7 +26,8 @@ from .polygons import Regions, Stitcher
 from .tiler import Tile
 from .zones import Zones
 
-CORE_PX = 768
+#: Layers at full resolution take most of the memory, so windows are smaller than a detector's.
+CORE_PX = 512
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ lazy from . import keeper as keepers
 lazy from .loop import BATCHES_A_STEP, Budget, Trainer
 lazy from .sampler import BATCH_SIZE, Sampler
 
-MIN_TRAINING_SECONDS = 3
+MIN_TRAINING_SECONDS, FEW_STEPS = 3, 100
 READING_SHARE = 0.1
 #: The full learning rate would undo much of what a model knows.
 CONTINUING_RATE = 0.4
@@ -128,6 +128,8 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
         page = Page(f"Training of {Path(job.output).stem}", summary, [*shared, *sections, reports.facts(best.card)])
         outputs.write_text(Path(report), page.html())
     monitor.progress(1, "Saved", 0)
+    if trainer.steps < FEW_STEPS and not (job.epochs or start or monitor.cancel.is_set()):
+        monitor.warn(f"Only {trainer.steps} steps fitted in the time, so the model has learned little. Raise MINUTES.")
     if not best.card.scores:
         monitor.warn("The model was saved before it could be validated, so it has no score.")
     return Trained(job.output, best.card.threshold, best.card.scores, monitor.cancel.is_set(), report)
