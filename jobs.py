@@ -9,7 +9,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, get_args
@@ -119,10 +119,11 @@ class Vector:
 
 
 #: The fields that are used when the user names none.
-CLASS_FIELDS = ("class", "label", "category")
+CLASS_FIELDS = ("class", "label", "category", "class_name")
 ZONE_FIELDS = ("zone", "name")
-SCORE_NAMES = ("score", "confidence", "conf")
+SCORE_NAMES = ("score", "confidence", "conf", "probability")
 UNNAMED_CLASS = "object"
+NOT_CLASSES = {"fid", "id", "source", "split", "difficult", "date", *SCORE_NAMES}
 #: A spreadsheet would run text that starts like this as a formula.
 FORMULA = r"^(?='*[=+@\t\r]|'*-(?![0-9.]+$))"
 
@@ -132,6 +133,17 @@ def field_text(value: object) -> str | None:
     if isinstance(value, float):
         return None if math.isnan(value) else f"{value:.15g}"
     return None if value is None else str(value).strip() or None
+
+
+def class_hint(values: Mapping[str, Collection[str | None]]) -> str:
+    """For labels with no class field: a warning if some other field, given with its values, looks like one."""
+    likely = [
+        name for name, seen in values.items() if 1 < len({*seen} - {None}) <= 20 and name.casefold() not in NOT_CLASSES
+    ]
+    return (
+        f"The labels are taken as one class. If {' or '.join(likely[:4])} holds their class, set CLASS_FIELD."
+        * bool(likely)
+    )
 
 
 def csv_text(value: Any) -> Any:
@@ -468,7 +480,14 @@ class Evaluate(Job):
         "auto takes points if either side has them, boxes if the results are rectangles, and otherwise masks.",
         choices=("auto", "boxes", "points", "masks"),
     )
-    confidence: float | None = option(None, "Confidence", "Leave out results that score less.", limits=(0, 100))
+    confidence: float | None = option(
+        None, "Confidence", "Count only results that score this or more. AP still ranks them all.", limits=(0, 100)
+    )
+    merge_duplicates: bool = option(
+        False,
+        "Merge duplicates in the reference",
+        "Objects of one class that overlap by an IoU of over 0.5 count once.",
+    )
     pixel_size: float | None = option(
         None,
         "Pixel size (metres)",
@@ -670,7 +689,7 @@ OBJECT_FIELDS = {"class": str, "score": float, "length_m": float, "width_m": flo
 REGION_FIELDS = {"class": str, "score": float, "area_m2": float, **_ORIGIN}
 COUNT_FIELDS = {**_ORIGIN, "class": str, "count": int, "seen": float}
 COVER_FIELDS = {**COUNT_FIELDS, "area_ha": float, "masked_ha": float}
-LABEL_FIELDS = {"class": str, "source": str, "split": str, "difficult": int}
+LABEL_FIELDS = {"class": str, "source": str, "split": str, "difficult": int, "score": float}
 INDEX_FIELDS = {"tile": str, "source": str, "split": str, "objects": int}
 MATCH_FIELDS = {"outcome": str, "class": str, "score": float, "source": str}
 SCORE_FIELDS = {"class": str, **{item.name: float for item in fields(Score)[1:]}}

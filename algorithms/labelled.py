@@ -91,6 +91,8 @@ class OnLabels(Algorithm):
         folder: Path,
         **more: Any,
     ) -> Any:
+        if self._labels and self._labels.hint:
+            feedback.pushWarning(self._labels.hint)
         options = self.options(self.job, parameters, context)
         systems = [item.crs for item in self._imagery]
         if self._areas and not systems:

@@ -33,7 +33,7 @@ class SetUpEngine(Algorithm):
         return self.tr(
             "Downloads Python and the libraries that Orthoscout runs on into a folder of their own. QGIS's Python is "
             "left as it is. Run this once, and again after updating the plugin or if the engine stops working.\n"
-            "Detection takes about 0.6 GB on disk. Training adds about 1 GB, or 5 GB with an NVIDIA GPU."
+            "Prediction takes under 1 GB on disk. Training adds up to 6 GB, most of it for NVIDIA GPUs."
         )
 
     def initAlgorithm(self, _: Any = None) -> None:

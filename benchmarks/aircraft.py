@@ -14,7 +14,7 @@ from ..engine import api
 from ..engine.boxes import Array, Objects
 from ..engine.imagery.scene import Scene
 from ..engine.labels import datasets
-from ..engine.labels.repair import repair
+from ..engine.labels.repair import distinct, repair
 from ..engine.monitor import Monitor
 from ..engine.scoring.detections import Matches
 from ..jobs import Raster
@@ -33,7 +33,8 @@ def scenes(split: str) -> dict[Path, Array]:
     for sample in datasets.read(str(DATA / "aircraft" / split), None, Monitor()):
         scene = Scene.open(Raster(str(sample.image)))
         shapes = datasets.table(sample, scene).shapes
-        found[sample.image] = repair(shapes, np.zeros(len(shapes), int), scene, Counter())[0]
+        shapes = repair(shapes, scene, Counter())[0]
+        found[sample.image] = shapes[distinct(shapes, np.zeros(len(shapes)))]
     return found
 
 

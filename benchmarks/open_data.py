@@ -71,8 +71,8 @@ def turbine_scores(model: Path | str, threshold: float) -> dict[str, float]:
     found = detected(
         model, sorted({folder / row["filename"] for row in rows}), confidence=0.02, pixel_size=TURBINE_PIXEL_M
     )
-    ranked, kept = (api.evaluate(found, truth, confidence=least).scores[0] for least in (None, threshold))
-    return _for_card(kept) | {"ap50": ranked.ap50}
+    score = api.evaluate(found, truth, confidence=threshold).scores[0]
+    return _for_card(score) | {"ap50": score.ap50}
 
 
 def tree_scores(model: Path | str, **options: object) -> dict[str, float]:

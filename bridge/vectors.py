@@ -29,7 +29,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType
 
-from ..jobs import FORMULA, ImageryError, LabelError, OutputError, Vector, field_text
+from ..jobs import FORMULA, ImageryError, LabelError, OutputError, Vector, class_hint, field_text
 
 FIELD_TYPES = {str: QMetaType.Type.QString, float: QMetaType.Type.Double, int: QMetaType.Type.LongLong}
 
@@ -55,6 +55,16 @@ class Drawn:
             names = ", ".join(source.fields().names()) or "none"
             raise LabelError(f"{source.sourceName()} has no field '{field}'. Its fields are: {names}.")
         columns = (found[0] if found else -1, source.fields().lookupField("source"))
+        self.hint = (
+            ""
+            if found
+            else class_hint(
+                {
+                    name: [str(one) for one in source.uniqueValues(n, 22) if one != NULL]
+                    for n, name in enumerate(source.fields().names())
+                }
+            )
+        )
         self._rows = []
         unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
         for feature in source.getFeatures(QgsFeatureRequest(), unchecked):

@@ -6,7 +6,17 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from ...jobs import MATCH_FIELDS, SCORE_FIELDS, Evaluate, Evaluated, LabelError, Raster, Vector
+from ...jobs import (
+    MATCH_FIELDS,
+    SCORE_FIELDS,
+    SCORE_NAMES,
+    Evaluate,
+    Evaluated,
+    LabelError,
+    OptionError,
+    Raster,
+    Vector,
+)
 from .. import outputs, tables
 from ..imagery.ground import parse_crs, reproject_shapes
 from ..labels.codes import Codes
@@ -27,6 +37,8 @@ def run(job: Evaluate, monitor: Monitor) -> Evaluated:
     reference = _side(job.reference, job.reference_raster, "REFERENCE", job.reference_field, monitor)
     if isinstance(reference, Table) and not len(reference):
         raise LabelError("REFERENCE has no features. Draw some, or check its filter and selection.")
+    if job.confidence and not (isinstance(found, Table) and found.more["scored"].all()):
+        raise OptionError(f"CONFIDENCE needs results with a field named {' or '.join(SCORE_NAMES)}.")
     kind = _kind(found, reference, job.compare)
     monitor.log(f"Comparing as {kind}. COMPARE sets that.")
     if isinstance(found, Table) and isinstance(reference, Table) and kind != "masks":

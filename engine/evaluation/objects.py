@@ -1,7 +1,6 @@
 """Boxes or points against reference objects."""
 
 from dataclasses import dataclass, replace
-from pathlib import PureWindowsPath
 
 import numpy as np
 import shapely
@@ -13,14 +12,14 @@ from ..boxes import Array, Objects
 from ..imagery.ground import reproject_shapes
 from ..imagery.scene import Scene
 from ..labels import classes
-from ..labels.layers import RASTER_FILE
+from ..labels.repair import DUPLICATE_IOU
 from ..labels.table import Table
 from ..monitor import Monitor
 from ..reports import objects as report
 from ..reports.page import Page
 from ..scoring import detections
 from ..scoring.detections import COCO_IOUS, Matches
-from ..scoring.estimates import ratio_estimate
+from ..scoring.estimates import with_estimates
 from . import sides
 from .outcome import Outcome
 
@@ -38,108 +37,100 @@ class _Side:
 
 
 def compare(job: Evaluate, found: Table, reference: Table, kind: str, monitor: Monitor) -> Outcome:
-    crs = found.crs
+    crs, least = found.crs, job.confidence or -np.inf
     reference = replace(reference, shapes=reproject_shapes(reference.shapes, reference.crs, crs))
     sides.check_overlap(found.shapes, reference.shapes)
     table = sides.shared_classes(found.names, reference.names, job.classes, monitor)
+    sources, scenes = sides.scenes(found, reference, monitor)
     frame, metres = sides.in_metres(crs, reference.shapes, job.pixel_size)
     measured = [reproject_shapes(side.shapes, crs, frame) for side in (found, reference)]
-    turn = _upright(measured[0]) if kind == "boxes" else Affine.identity()
-    sources, scenes = _scenes(found, reference, monitor)
-    results, truth = (
-        _Side(side, _objects(side, shapes, turn, lookup), own)
-        for side, shapes, lookup, own in zip(
-            (found, reference), measured, (table.found, table.reference), scenes, strict=True
-        )
+    turn = _upright(measured[0], monitor) if kind == "boxes" else Affine.identity()
+    results, truth = map(
+        _side, (found, reference), measured, (table.found, table.reference), scenes, [turn] * 2, strict=True
     )
-    results = results[(results.objects.classes >= 0) & (results.objects.scores >= (job.confidence or -np.inf))]
-    totals = np.bincount(results.objects.classes, minlength=len(table.names))
+    results, truth = results[results.objects.classes >= 0], _without_duplicates(truth, job.merge_duplicates, monitor)
+    totals = np.bincount(results.objects.classes[results.objects.scores >= least], minlength=len(table.names))
     distance = _distance(job, truth, metres, monitor) if kind == "points" else None
 
-    # A result on an object of unknown class is neither right nor wrong.
-    unknown = truth[truth.objects.classes == classes.UNKNOWN].table.shapes
-    truth = truth[truth.objects.classes >= 0]
-    results, truth = (side[np.argsort(side.scenes, kind="stable")] for side in (results, truth))
+    results, truth, matches, in_plots = _counted(job, results, truth, distance, len(table.names))
+    monitor.check()
+    pixel = (job.pixel_size or 0) / (metres or 1) if crs else 1
+    scores = _scores(matches, least, table.names, pixel, truth.table.more["difficult"])
+    if in_plots is not None:
+        scores = with_estimates(scores, in_plots, totals)
+
+    def page() -> Page:
+        scene = Scene.open(job.imagery, pixel_size=job.pixel_size) if job.imagery else None
+        views = [scene if scene and (not name or scene.answers_to(name)) else None for name in sources]
+        shapes = results.table.shapes, truth.table.shapes
+        evidence = report.Evidence(matches, table.names, least, metres, sources, views, *shapes, crs)
+        return report.evaluation(evidence, scores, job.iou, distance and distance * (metres or 1))
+
+    shapes, columns = _layer(matches, least, results, truth, table.names, kind)
+    return Outcome(kind, scores, matches.confusion(len(table.names), least), shapes, columns, crs, page)
+
+
+def _counted(
+    job: Evaluate, results: _Side, truth: _Side, distance: float | None, class_count: int
+) -> tuple[_Side, _Side, Matches, Array | None]:
+    """What counts of each side, their matches, and with AREAS their numbers (side, class, plot)."""
+    unknown, truth = truth[truth.objects.classes == classes.UNKNOWN], truth[truth.objects.classes >= 0]
     matches = _match(results, truth, job.iou, distance)
-    centres = [shapely.centroid(side.table.shapes) for side in (results, truth)]
-    counted = (matches.partners >= 0) | ~np.isin(
-        np.arange(len(centres[0])), shapely.STRtree(unknown).query(centres[0], "intersects")[0]
-    )
-    checked = np.ones(len(centres[1]), bool)
-    in_plots = None
-    if (plots := sides.plots(job, crs)) is not None:
+    hit, centres = matches.partners >= 0, [shapely.centroid(side.table.shapes) for side in (results, truth)]
+    # A result on an object of unknown class is neither right nor wrong.
+    rows, covering = shapely.STRtree(unknown.table.shapes).query(centres[0], "intersects")
+    counted = hit | ~np.isin(np.arange(len(hit)), rows[results.scenes[rows] == unknown.scenes[covering]])
+    checked, in_plots = np.ones(len(truth.scenes), bool), None
+    if (plots := sides.plots(job, results.table.crs)) is not None:
         # Where a result and its object straddle a plot's edge, the object's side decides.
-        hit = matches.partners >= 0
         centres[0][hit] = centres[1][matches.partners[hit]]
-        located = [shapely.STRtree(plots).query(points, "intersects") for points in centres]
-        counted &= np.isin(np.arange(len(counted)), located[0][0])
-        checked = np.isin(np.arange(len(checked)), located[1][0])
-        in_plots = np.zeros((2, len(table.names), len(plots)))
-        for counts, side, (rows, where) in zip(in_plots, (results, truth), located, strict=True):
-            np.add.at(counts, (side.objects.classes[rows], where), 1)
+        in_plots = np.zeros((2, class_count, len(plots)))
+        for counts, side, points, kept in zip(in_plots, (results, truth), centres, (counted, checked), strict=True):
+            rows, where = shapely.STRtree(plots).query(points, "intersects")
+            kept &= np.isin(np.arange(len(kept)), rows)
+            sure = (side.objects.scores[rows] >= (job.confidence or -np.inf)) | (side is truth)
+            np.add.at(counts, (side.objects.classes[rows], where), sure)
     if not checked.any():
         raise LabelError(f"The reference has no objects{' in AREAS' * bool(job.areas)}. Check its filter and its CRS.")
     if not (counted.all() and checked.all()):
         results, truth = results[counted], truth[checked]
         matches = _match(results, truth, job.iou, distance)
-    monitor.check()
-
-    pixel = (job.pixel_size or 0) / (metres or 1) if crs else 1
-    scores = _scores(matches, table.names, pixel, truth.table.more["difficult"], in_plots, totals)
-    shapes, columns = _layer(matches, results, truth, table.names, kind)
-
-    def page() -> Page:
-        scene = Scene.open(job.imagery, pixel_size=job.pixel_size) if job.imagery else None
-        views = [scene if scene and (not name or scene.answers_to(name)) else None for name in sources]
-        evidence = report.Evidence(
-            matches, table.names, -np.inf, metres, sources, views, results.table.shapes, truth.table.shapes, crs
-        )
-        return report.evaluation(evidence, scores, job.iou, distance and distance * (metres or 1))
-
-    return Outcome(kind, scores, matches.confusion(len(table.names), -np.inf), shapes, columns, crs, page)
+    return results, truth, matches, in_plots
 
 
-def _objects(table: Table, shapes: Array, turn: Affine, lookup: sides.Lookup) -> Objects:
+def _without_duplicates(truth: _Side, merge: bool, monitor: Monitor) -> _Side:
+    if several := np.count_nonzero(shapely.get_num_geometries(truth.table.shapes) > 1):
+        monitor.warn(f"{several} reference features have several parts, and each feature counts as one object.")
+    i, j, overlap = _match(truth, truth, 1, None).pairs
+    same = (i < j) & (overlap > DUPLICATE_IOU) & (truth.objects.classes[i] == truth.objects.classes[j])
+    single = boxes.survivors(len(truth.scenes), i[same], j[same])
+    if count := np.count_nonzero(~single):
+        outcome = "They count once." if merge else "Each will be a miss, unless MERGE_DUPLICATES is set."
+        monitor.warn(f"{count} reference objects seem to be drawn twice. {outcome}")
+    return truth[single] if merge else truth
+
+
+def _side(table: Table, shapes: Array, lookup: sides.Lookup, scenes: Array, turn: Affine) -> _Side:
+    """In order of scene. `shapes` are the table's where lengths are true."""
     bounds = shapely.bounds(
         shapes if turn.is_identity else shapely.transform(shapes, lambda points: boxes.apply(turn, points))
     )
     indexes = np.array([lookup[name] for name in table.names], int)
-    return Objects(bounds, np.where(np.isfinite(bounds).all(1), indexes, classes.UNWANTED), table.more["score"])
+    objects = Objects(bounds, np.where(np.isfinite(bounds).all(1), indexes, classes.UNWANTED), table.more["score"])
+    return _Side(table, objects, scenes)[np.argsort(scenes, kind="stable")]
 
 
-def _upright(shapes: Array) -> Affine:
+def _upright(shapes: Array, monitor: Monitor) -> Affine:
     """Boxes that were upright in another CRS all lean one way, and boxes round them would be too large."""
     rings = shapely.get_coordinates(shapes[shapely.get_num_coordinates(shapes) == 5][:1000]).reshape(-1, 5, 2)
     if not len(rings):
         return Affine.identity()
     angles = (np.degrees(np.arctan2(*(rings[:, 1] - rings[:, 0]).T[::-1])) + 45) % 90 - 45
     lean = float(np.median(angles))
-    return (
-        Affine.rotation(-lean) if abs(lean) > 1e-3 and np.mean(np.abs(angles - lean) < 2) > 0.9 else Affine.identity()
-    )
-
-
-def _scenes(found: Table, reference: Table, monitor: Monitor) -> tuple[list[str], list[Array]]:
-    """Objects match only on the same raster, where both sides say which that is."""
-
-    def key(source: str | None) -> str:
-        return RASTER_FILE.sub("", PureWindowsPath(source or "").name).casefold()
-
-    keys = [{source: key(source) for source in set(side.sources)} for side in (found, reference)]
-    first, second = ({*side.values()} for side in keys)
-    if "" in first | second or first.isdisjoint(second):
-        return [""], [np.zeros(len(side), int) for side in (found, reference)]
-    if absent := sorted(second - first):
-        monitor.warn(
-            f"The results have nothing on {len(absent)} of the reference's rasters ({', '.join(absent[:5])}), so every "
-            "object there is a miss. If those weren't searched, filter the reference by its source field."
-        )
-    names = sorted(first | second)
-    numbers = {name: number for number, name in enumerate(names)}
-    return names, [
-        np.array([numbers[own[one]] for one in side.sources], int)
-        for side, own in zip((found, reference), keys, strict=True)
-    ]
+    if np.mean(np.abs(angles - lean) < 2) <= 0.9:
+        monitor.warn("The results lie at many angles, and are compared by the upright boxes round them.")
+        return Affine.identity()
+    return Affine.rotation(-lean) if abs(lean) > 1e-3 else Affine.identity()
 
 
 def _match(results: _Side, truth: _Side, iou: float, distance: float | None) -> Matches:
@@ -170,9 +161,7 @@ def _distance(job: Evaluate, truth: _Side, metres: float | None, monitor: Monito
     return distance
 
 
-def _scores(
-    matches: Matches, names: list[str], pixel: float, difficult: Array, in_plots: Array | None, totals: Array
-) -> list[Score]:
+def _scores(matches: Matches, least: float, names: list[str], pixel: float, difficult: Array) -> list[Score]:
     precisions = {"ap50": matches.precisions(0.5)}
     if not matches.by_distance:
         each = [matches.precisions(iou) for iou in COCO_IOUS]
@@ -182,22 +171,21 @@ def _scores(
     for index, name in [(None, None), *enumerate(names)]:
         mine, theirs = ((side.classes == index) | (index is None) for side in (matches.found, matches.reference))
         values = {key: detections.mean(one) if index is None else one.get(index) for key, one in precisions.items()}
-        score = Score.of(name, int(theirs.sum()), int(mine.sum()), int((matches.partners[mine] >= 0).sum()), **values)
-        chosen = slice(None) if index is None else [index]
-        found, true = (None, None) if in_plots is None else in_plots[:, chosen].sum(1)
-        if found is not None and true is not None and (estimate := ratio_estimate(found, true, totals[chosen].sum())):
-            score = replace(score, estimate=estimate.value, estimate_low=estimate.low, estimate_high=estimate.high)
-        scores.append(score)
+        mine &= matches.found.scores >= least
+        scores.append(
+            Score.of(name, int(theirs.sum()), int(mine.sum()), int((matches.partners[mine] >= 0).sum()), **values)
+        )
     return scores
 
 
 def _layer(
-    matches: Matches, results: _Side, truth: _Side, names: list[str], kind: str
+    matches: Matches, least: float, results: _Side, truth: _Side, names: list[str], kind: str
 ) -> tuple[Array, dict[str, Array]]:
-    missed = truth[matches.missed(-np.inf)]
+    sure = matches.found.scores >= least
+    results, missed = results[sure], truth[matches.missed(least)]
     shapes = np.concatenate([results.table.shapes, missed.table.shapes])
     columns = {
-        "outcome": np.append(np.where(matches.partners >= 0, HIT, FALSE_ALARM), [MISS] * len(missed.scenes)),
+        "outcome": np.append(np.where(matches.partners[sure] >= 0, HIT, FALSE_ALARM), [MISS] * len(missed.scenes)),
         "class": np.array(names, object)[np.append(results.objects.classes, missed.objects.classes)],
         "score": np.append(results.objects.scores, [np.nan] * len(missed.scenes)),
         "source": np.append(results.table.sources, missed.table.sources),

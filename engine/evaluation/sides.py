@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 
 import numpy as np
 import shapely
@@ -14,6 +15,7 @@ from ..boxes import Array
 from ..imagery.ground import WGS84, Placement, reproject, reproject_shapes
 from ..imagery.scene import describe_bounds
 from ..labels import classes, layers
+from ..labels.layers import RASTER_FILE
 from ..labels.table import Table, polygonal
 from ..monitor import Monitor
 
@@ -32,7 +34,11 @@ def read(vector: Vector, what: str, field: str | None, monitor: Monitor) -> Tabl
     blank = shapely.is_missing(table.shapes) | shapely.is_empty(table.shapes)
     if blank.any():
         monitor.warn(f"{blank.sum()} features of {what} have no geometry, and are left out.")
-    return table[~blank]
+    table = table[~blank]
+    if len(table) and (shapely.get_dimensions(table.shapes) == 0).all():
+        points, rows = shapely.get_parts(table.shapes, return_index=True)
+        return replace(table[rows], shapes=points)
+    return table
 
 
 def plots(job: Evaluate, crs: CRS | None) -> Array | None:
@@ -42,6 +48,8 @@ def plots(job: Evaluate, crs: CRS | None) -> Array | None:
     shapes = polygonal(reproject_shapes(table.shapes, table.crs, crs))
     if not (solid := shapely.area(shapes) > 0).any():
         raise LabelError("AREAS has no polygons. Draw some, or check its filter and selection.")
+    if shapely.area(shapes).sum() > 1.05 * shapely.union_all(shapes).area:
+        raise LabelError("Some AREAS overlap, so their ground would count twice. Dissolve them, or use separate plots.")
     return shapes[solid]
 
 
@@ -50,6 +58,12 @@ def shared_classes(
 ) -> Classes:
     sides = Counter(found), Counter(reference)
     first, second = ({classes.fold(name) for name in side if name is not None} for side in sides)
+    if chosen and {UNNAMED_CLASS} in (first, second) and first != second:
+        # What has no class can only be the one class that is asked for.
+        [(name, members), *more] = classes.parse(chosen).items()
+        if more:
+            raise LabelError("One side has no classes, so CLASSES must give just one. Or choose its class field.")
+        chosen = f"{name}={','.join([*members, UNNAMED_CLASS])}"
     if chosen:
         # A name that CLASSES gives stands for itself too, as it does in the results of a model trained with it.
         groups = classes.parse(chosen)
@@ -66,6 +80,37 @@ def shared_classes(
         return Classes([name], *({key: 0 if key else classes.UNKNOWN for key in side} for side in sides))
     names, lookup = classes.index(sides[0] + sides[1], chosen, monitor)
     return Classes(names, lookup, lookup)
+
+
+def scenes(found: Table, reference: Table, monitor: Monitor) -> tuple[list[str], list[Array]]:
+    """The names of the rasters, and each feature's index among them. Features match only on the same raster."""
+    sides = found, reference
+    keys = [
+        {one: RASTER_FILE.sub("", PureWindowsPath(one or "").name).casefold() for one in set(side.sources)}
+        for side in sides
+    ]
+    first, second = ({*side.values()} for side in keys)
+    pooled = [""], [np.zeros(len(side), int) for side in sides]
+    # OpenStreetMap and others use `source` for credit, as in "Bing".
+    if not any(RASTER_FILE.search(one or "") for side in keys for one in side) or not first:
+        return pooled
+    if "" in first | second or first.isdisjoint(second):
+        if found.crs is None and max(len(first - {""}), len(second - {""})) > 1:
+            raise LabelError(
+                "Images with no georeference lie on top of each other, so every result and reference object needs "
+                f"its image's name in a source field. They have {_some(first)} against {_some(second)}."
+            )
+        return pooled
+    if absent := sorted(second - first):
+        monitor.warn(
+            f"The results have nothing on {len(absent)} of the reference's rasters ({', '.join(absent[:5])}), so every "
+            "object there is a miss. If those weren't searched, filter the reference by its source field."
+        )
+    names = sorted(first | second)
+    numbers = {name: number for number, name in enumerate(names)}
+    return names, [
+        np.array([numbers[own[one]] for one in side.sources], int) for side, own in zip(sides, keys, strict=True)
+    ]
 
 
 def in_metres(crs: CRS | None, shapes: Array, pixel_size: float | None) -> tuple[CRS | None, float | None]:

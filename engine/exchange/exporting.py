@@ -1,11 +1,10 @@
 """The export-tiles job: labelled imagery in, a data set of tiles out."""
 
 import os
-import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,9 +15,11 @@ from rasterio.features import geometry_mask, rasterize
 
 from ...jobs import INDEX_FIELDS, Exported, ExportTiles, LabelError, OutputError
 from .. import outputs, tables
+from ..boxes import Array
 from ..imagery.grid import Grid, Window, shrink_at
 from ..imagery.ground import reproject_shapes
 from ..imagery.reader import Pixels, Reader
+from ..labels.classes import UNKNOWN
 from ..labels.formats import coco, dota, sidecars, voc, yolo
 from ..labels.formats.sample import Label, Sample, corners
 from ..labels.labelled import Drawn, Labelled, read_dataset, read_drawn
@@ -40,20 +41,8 @@ WRITERS: dict[str, tuple[Callable[[str, str], str], Callable[[Sequence[Sample], 
     "masks": (sidecars.image_path, sidecars.write),
 }
 INDEX = "orthoscout-tiles.gpkg"
-OWN_NAMES = (
-    "images",
-    "labels",
-    "masks",
-    "annotations",
-    "Annotations",
-    "JPEGImages",
-    "ImageSets",
-    "train",
-    "val",
-    "test",
-    "data.yaml",
-    sidecars.NAMES_FILE,
-)
+#: Lists what an export wrote, which is all that a later one may delete.
+MANIFEST = ".orthoscout-files"
 #: Tiles that start within one square of this side are read together.
 BATCH_PX = 2560
 
@@ -61,6 +50,7 @@ BATCH_PX = 2560
 @dataclass(frozen=True)
 class _Batch:
     item: Labelled
+    difficult: Array
     grid: Grid
     stem: str
     cuts: list[Cut]
@@ -94,7 +84,7 @@ def run(job: ExportTiles, monitor: Monitor) -> Exported:
 
 
 def _plan(drawn: Sequence[Drawn], class_count: int, job: ExportTiles, monitor: Monitor) -> list[_Batch]:
-    items, dropped = [], 0
+    items, flags, dropped = [], [], 0
     for one in drawn:
         if (shapely.get_dimensions(one.shapes) == 0).any():
             raise LabelError("These formats hold boxes and outlines, and the labels are points. Buffer them first.")
@@ -104,6 +94,8 @@ def _plan(drawn: Sequence[Drawn], class_count: int, job: ExportTiles, monitor: M
         dropped += int(np.count_nonzero((one.classes >= 0) & np.logical_not(plausible)))
         kept = (one.classes >= 0) & plausible
         known = one.scene.footprint if one.area is None else one.area.intersection(one.scene.footprint)
+        known = known.difference(shapely.union_all(one.shapes[one.classes == UNKNOWN]))
+        flags.append(one.difficult[kept])
         items.append(Labelled(one.scene, one.shapes[kept], one.classes[kept], known, split=one.split))
     if dropped:
         monitor.log(f"{dropped} labels were longer than MAX_ASPECT allows, and were left out.")
@@ -113,7 +105,7 @@ def _plan(drawn: Sequence[Drawn], class_count: int, job: ExportTiles, monitor: M
 
     batches = []
     stems: set[str] = set()
-    for item, one, held_out in zip(items, drawn, parts.held_out, strict=True):
+    for item, difficult, one, held_out in zip(items, flags, drawn, parts.held_out, strict=True):
         monitor.check()
         scene = item.scene
         pictures.suffix_for(scene, job.image_format)
@@ -127,7 +119,7 @@ def _plan(drawn: Sequence[Drawn], class_count: int, job: ExportTiles, monitor: M
         cuts = tiles.plan(item, grid, grounds, one.area is not None, job, rng)
         for cut in cuts:
             together[tuple(np.subtract(cut.window[:2], cuts[0].window[:2]) // BATCH_PX)].append(cut)
-        batches += [_Batch(item, grid, stem, cuts) for cuts in together.values()]
+        batches += [_Batch(item, difficult, grid, stem, cuts) for cuts in together.values()]
     return batches
 
 
@@ -155,13 +147,15 @@ def _save(
         if job.format == "masks":
             order = np.argsort(-shapely.area(cut.shapes))
             mask = rasterize(
-                list(zip(cut.shapes[order], cut.classes[order] + 1, strict=True)), valid.shape, dtype="uint8"
+                list(zip(cut.shapes[order], batch.item.classes[cut.rows[order]] + 1, strict=True)),
+                valid.shape,
+                dtype="uint8",
             )
             mask[~valid] = NODATA
             pictures.save_plain(root / sidecars.mask_path(cut.split, stem), mask, to_map, scene, NODATA)
         labels = [
-            Label(shape, names[index])
-            for shape, index in zip(cut.shapes[cut.visible], cut.classes[cut.visible], strict=True)
+            Label(shape, names[batch.item.classes[row]], bool(batch.difficult[row]))
+            for shape, row in zip(cut.shapes[cut.visible], cut.rows[cut.visible], strict=True)
         ]
         saved.append((Sample(path, labels, split=cut.split, size=valid.shape[::-1]), batch.item, outline))
     return saved
@@ -188,8 +182,24 @@ def _whole_folder(target: Path) -> Iterator[Path]:
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".orthoscout-", dir=target) as folder:
             yield Path(folder)
-            for name in (*OWN_NAMES, INDEX) if (target / INDEX).exists() else ():
-                old = target / name
-                shutil.rmtree(old) if old.is_dir() and not old.is_symlink() else old.unlink(missing_ok=True)
-            for new in sorted(Path(folder).iterdir(), key=lambda path: path.name == INDEX):
-                new.rename(target / new.name)
+            new = [path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file()]
+            manifest = target / MANIFEST
+            old = (
+                {target / name for name in manifest.read_text(encoding="utf-8").split("\n") if name}
+                if manifest.exists()
+                else set()
+            )
+            if taken := [name for name in new if (target / name).exists() and target / name not in old]:
+                raise OutputError(
+                    f"{target / taken[0]} wasn't written by the earlier export. Move it, or choose another folder."
+                )
+            for path in old:
+                if path.resolve().is_relative_to(target.resolve()):
+                    path.unlink(missing_ok=True)
+            for parent in sorted({up for path in old for up in path.parents if target in up.parents}, reverse=True):
+                with suppress(OSError):
+                    parent.rmdir()
+            manifest.write_text("\n".join(name.as_posix() for name in new), encoding="utf-8")
+            for name in sorted(new, key=lambda name: name.name == INDEX):
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).rename(target / name)

@@ -33,14 +33,16 @@ def run(job: ImportLabels, monitor: Monitor) -> Imported:
 
     shapes = np.concatenate([reproject_shapes(table.shapes, table.crs, crs) for _, table in found])
     spellings = [name for _, table in found for name in table.names]
-    names, lookup = classes.index(Counter(spellings), job.classes, monitor)
+    names, lookup = classes.index(Counter(spellings), job.classes, monitor, samples[0].class_order)
     indexes = np.array([lookup[name] for name in spellings])
+    if twice := [name for name, count in Counter(sample.image.name for sample, _ in found).items() if count > 1]:
+        monitor.warn(f"Several images are named {twice[0]}, so the source field can't tell them apart.")
     lengths = [len(table) for _, table in found]
     columns = {
         "class": np.array([*names, None, None], object)[indexes],
         "source": np.repeat([sample.image.name for sample, _ in found], lengths),
         "split": np.repeat(np.array([sample.split for sample, _ in found], object), lengths),
-        "difficult": np.concatenate([table.more["difficult"] for _, table in found]),
+        **{name: np.concatenate([table.more[name] for _, table in found]) for name in ("difficult", "score")},
     }
     kept = (indexes != classes.UNWANTED) & ~shapely.is_missing(shapes)
     with outputs.whole(Path(job.output)) as path:

@@ -26,7 +26,8 @@ class Cut:
     ground: shapely.Geometry
     #: All that reach into it, and which of them are visible enough to be objects.
     shapes: Array
-    classes: Array
+    #: Their rows in the scene's labels.
+    rows: Array
     visible: Array
 
 
@@ -53,11 +54,12 @@ def plan(
             clipped = shapes[near]
             crossing = ~shapely.within(clipped, frame)
             clipped[crossing] = polygonal(shapely.intersection(clipped[crossing], frame))
-            seen = shapely.area(clipped) / shapely.area(shapes[near])
+            # An object larger than a tile is judged by how much of the tile it fills.
+            seen = shapely.area(clipped) / np.minimum(shapely.area(shapes[near]), job.tile_size**2)
             visible = (seen > 0) & (seen >= job.min_visible - 1e-9)
             if frame.area and (visible.any() or (job.format == "masks" and seen.any()) or rng.random() < share):
                 own = shapely.transform(clipped[seen > 0], lambda points, corner=window[:2]: points - corner)
-                cuts.append(Cut(window, split, ground, own, item.classes[near][seen > 0], visible[seen > 0]))
+                cuts.append(Cut(window, split, ground, own, near[seen > 0], visible[seen > 0]))
     return cuts
 
 

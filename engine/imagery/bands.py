@@ -16,12 +16,14 @@ NAMES = {
     "scl": r"scl",
     "qa_pixel": r"qa pixel",
     "rededge": r"red ?edge|b0[567]",
-    "swir1": r"swir ?16?|b11",
-    "swir2": r"swir ?22?|b12",
-    "nir": r"nir|near ?infra ?red|near ir|infra ?red|b08",
+    "swir1": r"(swir|short ?wave infra ?red) ?16?|b11",
+    "swir2": r"(swir|short ?wave infra ?red) ?22?|b12",
+    "thermal": r"thermal|tir|lwir",
+    "swir": r"swir|short ?wave|mid infra ?red",
+    "nir": r"nir(08)?|near ?infra ?red|near ir|infra ?red|b08",
     "red": r"red|b04|^r$",
     "green": r"green|b03|^g$",
-    "coastal": r"coastal|b01",
+    "coastal": r"coastal|ultra ?blue|deep blue|aerosol|b01",
     "blue": r"blue|b02|^b$",
     "gray": r"gr[ae]y|pan|panchromatic",
 }
@@ -30,9 +32,14 @@ INTERPRETATIONS = {name: name for name in (*RGB, "nir", "rededge", "coastal")} |
 
 def alpha_band(dataset: DatasetReader) -> int | None:
     """The number of the band that is a mask. Tags often lie, so its values decide: a mask is mostly one value."""
-    last = dataset.count
-    tagged = dataset.colorinterp[-1] == ColorInterp.alpha
-    if last == 1 or not (tagged or (last == 4 and dataset.dtypes[-1] == "uint8" and not dataset.descriptions[-1])):
+    names = [
+        f"{colour.name} {text}".lower() for colour, text in zip(dataset.colorinterp, dataset.descriptions, strict=True)
+    ]
+    tagged = [number for number, name in enumerate(names, 1) if re.search(r"\b(alpha|mask)\b", name)]
+    last = tagged[0] if tagged else dataset.count
+    if dataset.count == 1 or not (
+        tagged or (last == 4 and dataset.dtypes[-1] == "uint8" and not dataset.descriptions[-1])
+    ):
         return None
     values = sample(dataset, [last])
     opaque = values[values > 0]
@@ -51,8 +58,10 @@ def roles(dataset: DatasetReader, alpha: int | None, known: Mapping[int, str]) -
     found = dict(known)
     described = [_described(text) for text in dataset.descriptions]
     interpreted = [INTERPRETATIONS.get(colour.name) for colour in dataset.colorinterp]
+    # Of "green i" and "green", the plainer name is the usual band.
+    plainest_first = sorted(numbers, key=lambda number: len(dataset.descriptions[number - 1] or ""))
     for names in (described, interpreted):
-        for number in numbers:
+        for number in plainest_first:
             if (role := names[number - 1]) and number not in found and role not in found.values():
                 found[number] = role
     eight_bit = dataset.dtypes[0] == "uint8"

@@ -48,6 +48,8 @@ class Scene:
     palette: Array | None
     #: Band number, lowest and highest value of each no-data range.
     nodata: tuple[tuple[int, float, float], ...]
+    #: Whether the offset is known to be right. A scale alone is often tagged without it.
+    calibrated: bool
     dtype: str
     eight_bit: bool
     #: PIXEL_SIZE, which counts only where there is no georeference.
@@ -107,6 +109,7 @@ class Scene:
                 imaged=_imaged(dataset, placement.crs, footprint),
                 palette=palette,
                 nodata=(*(own if raster.use_file_nodata else ()), *raster.nodata),
+                calibrated=bool(origins) or any(dataset.offsets) or quality.IMAGED_TAG in dataset.tags(),
                 dtype=dataset.dtypes[first],
                 eight_bit=palette is not None or (dataset.dtypes[first], dataset.scales[first]) == ("uint8", 1),
                 stated_pixel_size=pixel_size,
@@ -114,6 +117,19 @@ class Scene:
         return (
             scene.with_roles([role for role in roles if role in available or role not in optional]) if roles else scene
         )
+
+    @classmethod
+    def open_all(
+        cls, rasters: Sequence[Raster], chosen_bands: str | None, pixel_size: float | None, roles: Sequence[str] | None
+    ) -> list[Self]:
+        """BANDS describes the first raster, so it isn't forced on another that names its bands otherwise."""
+        scenes = [cls.open(raster, chosen_bands, pixel_size, roles) for raster in rasters[:1]]
+        first = cls.open(rasters[0]).bands if chosen_bands and rasters else {}
+        for raster in rasters[1:]:
+            own = cls.open(raster).bands if chosen_bands else {}
+            named = own != first and scenes[0].bands.keys() <= own.keys()
+            scenes.append(cls.open(raster, None if named else chosen_bands, pixel_size, roles))
+        return scenes
 
     def with_roles(self, roles: Sequence[str]) -> Self:
         return replace(self, bands=bands.match(self.name, self.bands, roles))
@@ -153,6 +169,9 @@ class Scene:
         """The side in metres of a square as large as a pixel at the scene's centre."""
         metres = self.metres_per_unit(shapely.get_coordinates(self.footprint.centroid))
         return None if metres is None else float(np.sqrt(metres.prod() * abs(self.placement.transform.determinant)))
+
+    def describe_bands(self) -> str:
+        return f"Bands of {self.name}: {', '.join(f'{role}={number}' for role, number in self.bands.items())}."
 
     def describe_extent(self) -> str:
         return describe_bounds(self.footprint.bounds) + (f" in {self.crs.to_string():.40}" if self.crs else "")

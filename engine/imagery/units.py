@@ -9,11 +9,12 @@ from ...jobs import ImageryError, UnitsError
 from ...models.card import Band
 from ..boxes import Array
 from . import dataset, quality, validity
+from .bands import RGB
 from .reader import Pixels
 from .scene import Scene
 
 #: Imagery this many times brighter or darker than the model's is in other units.
-MAX_BRIGHTNESS_RATIO = 6
+MAX_BRIGHTNESS_RATIO = 3.5
 REFLECTANCE_SCALE = 10_000
 MAX_SAMPLED = 12
 #: Room for objects that are brighter than nearly all the ground.
@@ -144,6 +145,8 @@ def _to_model_units(scene: Scene, sample: _Sample, bands: Sequence[Band], eight_
             remedy += " Stack bands turns a Landsat or Sentinel-2 product into reflectance."
         expected = f"values from {min(band.low for band in bands):.4g} to {top:.4g}"
     low, high = np.percentile(values, (1, 99))
+    if low <= -999 or high >= 32767:
+        remedy += " If part of it is fill, set its no-data value."
     raise UnitsError(
         f"{scene.name} is in other units than the model's: its values run from {low:.4g} to {high:.4g}, "
         f"and the model learned from {expected}. {remedy}"
@@ -157,9 +160,10 @@ def _check_darkest(scene: Scene, sample: _Sample, factor: float, bands: Sequence
     if unit is None or not {"red", "nir"} <= scene.bands.keys():
         return
     learned = (low + (high - low) * HEADROOM / (1 + HEADROOM + HEADROOM)).min() / unit
-    found = np.percentile(sample.values, 0.1, axis=1).min() * factor / unit
-    # Tags that give a scale are trusted to give the offset too.
-    raw = found > OFFSET > learned + 0.03 and (sample.scale == 1).all()
+    # Not the very darkest, which may be water below zero or an edge that was resampled.
+    visible = [index for index, role in enumerate(scene.bands) if role in RGB]
+    found = np.percentile(sample.values[visible], 3, axis=1).min() * factor / unit
+    raw = found > OFFSET > learned + 0.03 and not scene.calibrated
     if raw or (unit > 1 and learned > OFFSET > found + 0.03):
         raise UnitsError(
             f"{scene.name} and the model's imagery differ by an offset: the darkest ground has a reflectance of "
@@ -180,7 +184,7 @@ def _factor_to_8_bit(sample: _Sample) -> float | None:
     top = values.max()
     if top <= 1.001:
         return 255 if np.allclose(values * 255, np.round(values * 255), atol=0.02) or top > 0.9 else None
-    if 16 < top < 255.5:
+    if 60 < top < 255.5:
         return 1
     if sample.bits and sample.bits > 8:
         return 255 / (2**sample.bits - 1) if top > 2**sample.bits / 2 else None

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain, combinations
 
 from ...jobs import LabelError, OptionError
@@ -37,9 +38,9 @@ def parse(text: str) -> dict[str, list[str]]:
 
 
 def index(
-    counts: Counter[str | None], classes: str | None, monitor: Monitor
+    counts: Counter[str | None], classes: str | None, monitor: Monitor, order: Sequence[str] = ()
 ) -> tuple[list[str], dict[str | None, int]]:
-    """The class names, and the class index of every spelling that `counts` has."""
+    """The class names, and the class index of every spelling that `counts` has. `order` is a data set's own."""
     counts = counts.copy()
     if empty := counts.pop(None, 0):
         monitor.warn(f"{empty} labels have no class. They count as neither objects nor background.")
@@ -48,7 +49,9 @@ def index(
         if name is not None:
             spellings.setdefault(fold(name), name.strip())
 
-    groups = parse(classes or "") or {name: [name] for _, name in sorted(spellings.items(), key=_natural)}
+    places = {fold(name): place for place, name in enumerate(order)}
+    ordered = sorted(spellings.items(), key=lambda pair: (places.get(pair[0], len(places)), _natural(pair)))
+    groups = parse(classes or "") or {name: [name] for _, name in ordered}
     if len(groups) > MAX_CLASSES:
         raise LabelError(
             f"The labels have {len(groups)} classes, and the limit is {MAX_CLASSES}. "

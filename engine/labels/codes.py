@@ -1,7 +1,8 @@
 """Label rasters: class codes in any CRS and resolution, read onto a scene's grid."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import Self
 
@@ -25,6 +26,8 @@ ANY_CRS = "EPSG:3857"
 CDL_COLOURS = {1: (255, 211, 0), 5: (38, 112, 0), 24: (165, 112, 0)}
 #: Outside the map, and cloud.
 CDL_UNKNOWN = (0, 81)
+#: From here down, a value is fill even if the file doesn't say so.
+LEAST_CODE = -999
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Codes:
             is_cdl |= np.allclose(palette[:3, list(CDL_COLOURS)].T, list(CDL_COLOURS.values()), atol=4)
         with dataset.open_raster(raster) as file:
             tags = file.tags(1)
+            is_cdl |= bool(re.search(r"(?<![a-z])cdls?(?![a-z])", source.name.lower()))
+            # Rasterize marks its background as no-data. With one class, nothing would be left to tell it from.
+            if source.nodata == ((1, 0, 0),) and not is_cdl and len(np.setdiff1d(dataset.sample(file, [1]), [0])) <= 1:
+                source = replace(source, nodata=())
         return cls(source, is_cdl, list(takewhile(bool, (tags.get(f"CLASS_{code}", "") for code in count(1)))))
 
     def footprint_on(self, scene: Scene) -> shapely.Geometry:
@@ -73,9 +80,13 @@ class Codes:
         with (
             dataset.reading(own.raster),
             dataset.open_raster(own.raster) as file,
-            WarpedVRT(file, dtype="float32", nodata=np.nan, **grid, **source) as warped,
+            WarpedVRT(file, dtype="float64", nodata=np.nan, **grid, **source) as warped,
         ):
             codes = warped.read(1)
-        for _, low, high in (*own.nodata, *((1, code, code) for code in CDL_UNKNOWN if self.is_cdl)):
+        for _, low, high in (
+            *own.nodata,
+            (1, -np.inf, LEAST_CODE),
+            *((1, code, code) for code in CDL_UNKNOWN if self.is_cdl),
+        ):
             codes[(codes >= low) & (codes <= high)] = np.nan
         return codes

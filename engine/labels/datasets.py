@@ -10,8 +10,9 @@ from rasterio.features import shapes as trace
 
 from ...jobs import LabelError, Raster
 from .. import boxes
+from ..boxes import Array
 from ..imagery.ground import UNREFERENCED, WGS84, reproject_shapes
-from ..imagery.scene import Scene
+from ..imagery.scene import Scene, describe_bounds
 from ..monitor import Monitor
 from .codes import Codes
 from .formats import coco, dota, parquet, sidecars, tabular, voc, yolo
@@ -74,6 +75,7 @@ def table(sample: Sample, scene: Scene | None, as_boxes: bool = False) -> Table:
     elif not sample.mask:
         drawn_at = (1, 1) if sample.space == "fractions" else _drawn_at(sample, scene)
         scale = np.divide((scene.width, scene.height), drawn_at)
+        _check_in_pixels(shapes, sample, scene)
         shapes = shapely.transform(shapes, lambda points: scene.placement.to_map(points * scale))
     names, difficult = (
         np.array([label.name for label in labels], object),
@@ -84,7 +86,7 @@ def table(sample: Sample, scene: Scene | None, as_boxes: bool = False) -> Table:
         names,
         np.full(len(labels), None),
         crs,
-        {"difficult": difficult},
+        {"difficult": difficult, "score": np.array([label.score for label in labels], float)},
     )
 
 
@@ -97,6 +99,19 @@ def mask_of(sample: Sample, scene: Scene) -> Codes:
     if (own.width, own.height) != (scene.width, scene.height):
         raise LabelError(f"{own.name} is {own.width} by {own.height} px, unlike its image {scene.name}. Make it again.")
     return Codes(replace(own, placement=scene.placement, footprint=scene.footprint), codes.is_cdl, sample.mask_names)
+
+
+def _check_in_pixels(shapes: Array, sample: Sample, scene: Scene) -> None:
+    if len(shapes) and sample.space == "pixels":
+        bounds = shapely.total_bounds(shapes)
+        if (
+            0 < bounds[2:].max() <= 1
+            or not shapely.dwithin(shapes, shapely.box(0, 0, scene.width, scene.height), scene.width).any()
+        ):
+            raise LabelError(
+                f"The labels of {scene.name} cover {describe_bounds(bounds)}, so they aren't in the pixels of that "
+                f"{scene.width} by {scene.height} image. Convert them, or give labels in map units as a vector file."
+            )
 
 
 def _drawn_at(sample: Sample, scene: Scene) -> tuple[float, float]:

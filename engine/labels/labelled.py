@@ -14,7 +14,7 @@ from ..imagery.scene import Scene, describe_bounds
 from ..monitor import Monitor
 from . import classes, datasets, layers
 from .formats.sample import Sample
-from .repair import OUTSIDE, repair
+from .repair import OUTSIDE, distinct, repair
 from .table import Table, polygonal
 
 #: Without AREAS, ground counts as looked at within this many object lengths of an object, and in gaps this narrow.
@@ -29,6 +29,7 @@ class Drawn:
     shapes: Array
     #: Each shape's class index, `classes.UNKNOWN` or `classes.UNWANTED`.
     classes: Array
+    difficult: Array
     #: The ground that is declared fully labelled: AREAS, or all of a data set's image.
     area: shapely.Geometry | None
     #: train, val or test, where a data set says.
@@ -49,7 +50,7 @@ class Labelled:
 
 def read_dataset(job: LabelJob, monitor: Monitor, with_test: bool = False) -> list[Sample]:
     samples = datasets.read(job.dataset, job.class_field, monitor) if job.dataset else []
-    if not job.inputs and all(sample.split in {"val", "test"} for sample in samples):
+    if not (job.inputs or with_test) and all(sample.split in {"val", "test"} for sample in samples):
         return [replace(sample, split=None) for sample in samples]
     if not with_test and (count := sum(sample.split == "test" for sample in samples)):
         monitor.log(f"The {count} test images are left unseen.")
@@ -57,25 +58,37 @@ def read_dataset(job: LabelJob, monitor: Monitor, with_test: bool = False) -> li
 
 
 def read_drawn(
-    job: LabelJob, samples: Sequence[Sample], roles: Sequence[str] | None, monitor: Monitor
+    job: LabelJob, samples: Sequence[Sample], roles: Sequence[str] | None, monitor: Monitor, keep_overlaps: bool = False
 ) -> tuple[list[Drawn], list[str]]:
     """The job's rasters and then the `samples`, with the same bands in each, and the class names."""
     scenes = open_scenes(job, samples, roles, monitor)
     own = scenes[: len(job.inputs)]
     tables = layers.read_labels(job.labels, job.class_field, own) if job.labels else []
     tables += map(datasets.table, samples, scenes[len(own) :], strict=True)
+    for hint in {table.hint for table in tables} - {""}:
+        monitor.warn(hint)
     check_overlap("LABELS", tables, scenes)
     areas = read_areas(job, own or scenes) if own or job.areas else []
     areas += [scene.footprint for scene in scenes[len(areas) :]]
 
-    names, lookup = classes.index(Counter(name for table in tables for name in table.names), job.classes, monitor)
+    names, lookup = classes.index(
+        Counter(name for table in tables for name in table.names),
+        job.classes,
+        monitor,
+        samples[0].class_order if samples else (),
+    )
     tally: Counter[str] = Counter()
     drawn = []
     for scene, table, area, sample in zip(scenes, tables, areas, [*[None] * len(own), *samples], strict=True):
         monitor.check()
         indexes = np.array([lookup[name] for name in table.names], int)
-        shapes, indexes = repair(table.shapes, indexes, scene, tally, bool(sample and sample.space != "map"))
-        drawn.append(Drawn(scene, shapes, indexes, area, sample.split if sample else None))
+        shapes, rows = repair(table.shapes, scene, tally, bool(sample and sample.space != "map"))
+        if not keep_overlaps:
+            single = distinct(shapes, indexes[rows])
+            tally["were drawn twice and were counted once"] += int((~single).sum())
+            shapes, rows = shapes[single], rows[single]
+        split = sample.split if sample else None
+        drawn.append(Drawn(scene, shapes, indexes[rows], table.more["difficult"][rows], area, split))
     if len(own) > 1:
         # A label with no source is offered to every raster, and rightly misses most.
         del tally[OUTSIDE]
@@ -100,7 +113,7 @@ def usable[Item: Labelled](labelled: Sequence[Item], monitor: Monitor) -> list[I
 
 
 def open_scenes(job: LabelJob, samples: Sequence[Sample], roles: Sequence[str] | None, monitor: Monitor) -> list[Scene]:
-    scenes = [Scene.open(raster, job.bands, job.pixel_size, roles) for raster in job.inputs]
+    scenes = Scene.open_all(job.inputs, job.bands, job.pixel_size, roles)
     for sample in samples:
         monitor.check()
         scenes.append(Scene.open(Raster(str(sample.image)), job.bands, job.pixel_size or sample.pixel_size, roles))

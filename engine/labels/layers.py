@@ -10,7 +10,7 @@ import shapely
 from rasterio.crs import CRS
 lazy import pyogrio
 
-from ...jobs import CLASS_FIELDS, SCORE_NAMES, UNNAMED_CLASS, ZONE_FIELDS, LabelError, Vector, field_text
+from ...jobs import CLASS_FIELDS, SCORE_NAMES, UNNAMED_CLASS, ZONE_FIELDS, LabelError, Vector, class_hint, field_text
 from ..boxes import Array
 from ..imagery.scene import Scene
 from .table import Table
@@ -66,18 +66,21 @@ def read_file(vector: Vector, what: str, field: str | None = None, usual: Sequen
     def text(*names: str) -> Array:
         return next((_text(columns[name]) for name in names if name in columns), np.full(len(shapes), None))
 
+    hint = ""
     names = text(field.casefold()) if field else text(*usual)
     if usual is ZONE_FIELDS:
         names = np.where(names.astype(bool), names, _text(ids))
     elif not field and not names.astype(bool).any():
         names[:] = UNNAMED_CLASS
+        hint = class_hint({name: set(_text(columns[name][:1000])) for name in columns})
     more = {
         "score": _scores(next((columns[name] for name in SCORE_NAMES if name in columns), np.ones(len(shapes))), what),
+        "scored": np.full(len(shapes), not columns.keys().isdisjoint(SCORE_NAMES)),
         "difficult": np.isin(text("difficult"), ["1", "2", "True"]),
         # Only Segment's polygons have an area and no length.
         "mapped": np.full(len(shapes), {"area_m2", "model"} <= columns.keys() and "length_m" not in columns),
     }
-    return Table(shapes, names, text("source"), CRS.from_user_input(meta["crs"]) if meta["crs"] else None, more)
+    return Table(shapes, names, text("source"), CRS.from_user_input(meta["crs"]) if meta["crs"] else None, more, hint)
 
 
 def _layer(vector: Vector, what: str, field: str | None, usual: Sequence[str], scenes: Sequence[Scene]) -> Table:

@@ -1,6 +1,7 @@
 """Labels for a segmenter: a class for each pixel, from polygons or from rasters of codes."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -59,7 +60,7 @@ class Coded:
         return np.array(table, np.int16)[places]
 
     def codes(self, scene: Scene, to_map: Affine, shape: tuple[int, int], exact: bool) -> Array:
-        codes = np.full(shape, np.nan, np.float32)
+        codes = np.full(shape, np.nan)
         for raster in reversed(self.rasters):
             more = raster.read(scene.crs, to_map, shape, exact)
             np.copyto(codes, more, where=~np.isnan(more))
@@ -113,13 +114,15 @@ def _dates(scenes: Sequence[Scene], stacked: bool, monitor: Monitor) -> list[tup
 def _drawn(
     job: TrainSegmenter, samples: Sequence[Sample], roles: Sequence[str] | None, stacked: bool, monitor: Monitor
 ) -> Masks:
-    drawn, names = read_drawn(job, samples, roles, monitor)
+    drawn, names = read_drawn(job, samples, roles, monitor, keep_overlaps=True)
     if any((shapely.get_dimensions(item.shapes) == 0).any() for item in drawn):
         raise LabelError(
             "A segmenter learns from areas, and these labels are points. Buffer them, or train a detector."
         )
+    if stacked:
+        drawn.sort(key=lambda item: -len(item.shapes))
     dates = _dates([item.scene for item in drawn], stacked, monitor)
-    if stacked and len({len(item.shapes) for item in drawn}) > 1:
+    if stacked and len({len(item.shapes) for item in drawn} - {0}) > 1:
         monitor.warn(f"The dates have different labels, and those of {drawn[0].scene.name} are used.")
     drawn = drawn[: len(dates)]
     has_others = any(UNWANTED in item.classes for item in drawn)
@@ -170,7 +173,9 @@ def _coded(
         if sample:
             rasters = [datasets.mask_of(sample, scene)]
         else:
-            rasters = given or [Codes.open(cropland.fetch(series.as_one(seen_together), job.cdl_year, monitor), True)]
+            rasters = _own_labels(given, scene, scenes, monitor) or [
+                Codes.open(cropland.fetch(series.as_one(seen_together), job.cdl_year, monitor), True)
+            ]
         shared = [raster.footprint_on(scene) for raster in rasters]
         known = shapely.union_all(shared) if area is None else shapely.union_all(shared).intersection(area)
         coded = Coded([one for one, part in zip(rasters, shared, strict=True) if part.area], {}, known)
@@ -180,6 +185,8 @@ def _coded(
             counts.update(
                 dict(zip(*(part.tolist() for part in np.unique_counts(codes[~np.isnan(codes)])), strict=True))
             )
+    if not counts and job.areas:
+        raise LabelError("AREAS hold none of the ground that the imagery and the label raster share. Check each CRS.")
     if not counts:
         labels = rasters[0].source
         raise LabelError(
@@ -217,6 +224,23 @@ def _coded(
     ]
     is_cdl = any(raster.is_cdl for coded in sources for raster in coded.rasters)
     return Masks(items, names, backgrounds, False, cropland.CREDIT if is_cdl else None)
+
+
+def _own_labels(given: list[Codes], scene: Scene, scenes: Sequence[Scene], monitor: Monitor) -> list[Codes]:
+    """Label rasters of the same ground are of different years, and each scene must get its own."""
+    parts = [raster.footprint_on(scene) for raster in given]
+    if len(scenes) == 1 or sum(part.area for part in parts) <= 1.1 * shapely.union_all(parts).area:
+        return given
+    year = re.compile(rf"(?<!\d){(scene.date or 'undated')[:4]}(?!\d{{1,3}}(?!\d))")
+    own = [raster for raster, part in zip(given, parts, strict=True) if part.area and year.search(raster.source.name)]
+    if not own and len(given) != len(scenes):
+        raise LabelError(
+            f"Several label rasters lie on {scene.name}. Put each one's year in its name, or give one for each "
+            "raster, in the same order."
+        )
+    own = own or [given[[one is scene for one in scenes].index(True)]]
+    monitor.log(f"{scene.name} takes its labels from {', '.join(raster.source.name for raster in own)}.")
+    return own
 
 
 def overview(scene: Scene, ground: shapely.Geometry, most: int = CENSUS_PIXELS) -> tuple[Affine, tuple[int, int]]:

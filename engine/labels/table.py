@@ -1,7 +1,7 @@
 """The one label table, which every source of labels or areas is read into."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
@@ -24,19 +24,21 @@ class Table:
     crs: CRS | None = None
     #: Further columns, where the source has them.
     more: Mapping[str, Array] = field(default_factory=dict)
+    #: A doubt to pass on to the user.
+    hint: str = ""
 
     def __len__(self) -> int:
         return len(self.shapes)
 
     def __getitem__(self, index: Array) -> Table:
         more = {name: column[index] for name, column in self.more.items()}
-        return Table(self.shapes[index], self.names[index], self.sources[index], self.crs, more)
+        return replace(self, shapes=self.shapes[index], names=self.names[index], sources=self.sources[index], more=more)
 
     def on(self, scene: Scene) -> Table:
         """The rows that belong to `scene`, in its map units."""
         mine = {source: source is None or scene.answers_to(source) for source in set(self.sources)}
         rows = self[np.array([mine[source] for source in self.sources], bool)]
-        return Table(reproject_shapes(rows.shapes, self.crs, scene.crs), rows.names, rows.sources, scene.crs)
+        return replace(rows, shapes=reproject_shapes(rows.shapes, self.crs, scene.crs), crs=scene.crs)
 
 
 def polygonal(shapes: Array) -> Array:

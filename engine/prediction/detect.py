@@ -52,6 +52,7 @@ def run(job: Detect, monitor: Monitor) -> Detected:
         Path(job.model).stem,
     )
     domain.check(scene, card)
+    monitor.log(scene.describe_bands())
     zones = Zones(job, scene, len(card.classes))
     grid = Grid.of(scene, shrink_for(scene, card, job.resolution, monitor), zones.region)
     scaling = units.scaling(scene, card.bands, card.eight_bit)

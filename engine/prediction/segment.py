@@ -133,9 +133,10 @@ def run(job: Segment, monitor: Monitor) -> Segmented:
 
 def _open(job: Segment, card: Card, monitor: Monitor) -> tuple[list[Scene], list[Series]]:
     """The scenes, and the looks that the network takes at them."""
-    scenes = [Scene.open(raster, job.bands, job.pixel_size, card.roles) for raster in (job.input, *job.more_inputs)]
+    scenes = Scene.open_all([job.input, *job.more_inputs], job.bands, job.pixel_size, card.roles)
     for scene in scenes:
         domain.check(scene, card)
+        monitor.log(scene.describe_bands())
     if card.dates:
         ordered = series.in_order(scenes, monitor)
         series.check_dates(ordered, card.dates)

@@ -58,7 +58,8 @@ class Zones:
             part = self._searched[zone].intersection(core)
             share = 1.0
             if part.area and not valid.all():
-                inside = geometry_mask([part], valid.shape, tile.grid.of_window(tile.core), invert=True)
+                to_map = tile.grid.of_window(tile.core)
+                inside = geometry_mask([part], valid.shape, to_map, part.area < 4 * abs(to_map.determinant), True)
                 share = float(valid[inside].mean()) if inside.any() else 0.0
             with self._lock:
                 self._seen[zone] += part.area * share
@@ -74,19 +75,21 @@ class Zones:
 
     def cut(self, shapes: Array, classes: Array, smallest_m2: float) -> tuple[Array, Array, Array, Array]:
         """Polygons cut at the zones' edges. For each piece: its row in `shapes`, itself, its area and its zone."""
-        rows, zones = np.arange(len(shapes)), np.zeros(len(shapes), int)
+        areas = self._square_metres(shapes)
+        # Judged whole, or small zones would lose all their pieces.
+        rows = np.flatnonzero(~(areas < smallest_m2))
+        shapes, areas, zones = shapes[rows], areas[rows], np.zeros(len(rows), int)
         if self._cuts:
-            rows, zones = self._tree.query(shapes)
+            touching, zones = self._tree.query(shapes)
+            rows = rows[touching]
             shapely.prepare(self._searched)
-            shapes, ground = shapes[rows], self._searched[zones]
+            shapes, ground = shapes[touching], self._searched[zones]
             crossing = ~shapely.contains(ground, shapes)
             shapes[crossing] = shapely.intersection(shapes[crossing], ground[crossing])
             shapes, pieces = shapely.get_parts(shapes, return_index=True)
             solid = shapely.area(shapes) > 0
             shapes, rows, zones = shapes[solid], rows[pieces][solid], zones[pieces][solid]
-        areas = self._square_metres(shapes)
-        kept = ~(areas < smallest_m2)
-        shapes, rows, zones, areas = shapes[kept], rows[kept], zones[kept], areas[kept]
+            areas = self._square_metres(shapes)
         np.add.at(self._counts, (zones, classes[rows]), 1)
         np.add.at(self._areas_m2, (zones, classes[rows]), areas)
         return rows, shapes, areas, np.array(self.names, object)[zones]

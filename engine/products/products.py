@@ -27,8 +27,11 @@ def is_download(path: Path) -> bool:
     return path.is_dir() or _is_metadata(path.name) or (path.suffix.lower() in ARCHIVES and path.is_file())
 
 
-def find(path: Path) -> list[Product]:
-    """The products in a folder or an archive, or the one that a metadata file describes."""
+def find(path: Path, quietly: bool = False) -> list[Product]:
+    """The products in a folder or an archive, or the one that a metadata file describes.
+
+    `quietly` allows there to be none, and leaves the archives in a folder closed.
+    """
     if not path.exists():
         raise ImageryError(f"There is no product at {path}. Choose its folder, tar, zip or metadata file.")
     alone = _is_metadata(path.name)
@@ -43,10 +46,10 @@ def find(path: Path) -> list[Product]:
                 except (*UNREADABLE, *DAMAGED) as error:
                     raise ImageryError(f"{name.name} is damaged or incomplete ({error}). Download it again.") from error
                 found.setdefault(product.name, product)
-    if path.is_dir() and not found:
-        archives = sorted(file for file in path.iterdir() if file.suffix.lower() in ARCHIVES)
-        found = {product.name: product for file in archives for product in find(file)}
-    if not found:
+    for file in sorted(path.iterdir()) if path.is_dir() and not quietly else ():
+        if file.suffix.lower() in ARCHIVES and (tarfile.is_tarfile(file) or file.suffix.lower() != ".gz"):
+            found = {product.name: product for product in find(file, quietly=True)} | found
+    if not (found or quietly):
         raise ImageryError(
             f"{path.name} holds no Landsat or Sentinel-2 metadata file (*_MTL.txt or MTD_MSIL2A.xml). "
             "Choose the product as it was downloaded, with that file in it."
@@ -68,7 +71,9 @@ def band_origins(dataset: DatasetReader) -> dict[int, Band]:
     bands: dict[str, Band] = {}
     for folder in folders:
         with suppress(ImageryError):
-            bands |= {Path(band.path).name: band for one in find(folder) for band in one.bands if band.path}
+            bands |= {
+                Path(band.path).name: band for one in find(folder, quietly=True) for band in one.bands if band.path
+            }
     origins = {}
     for number in dataset.indexes if bands else ():
         sources = "".join(dataset.tags(number, ns="vrt_sources").values()) or dataset.name

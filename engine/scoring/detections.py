@@ -112,6 +112,7 @@ class Matches:
         """The middle of the thresholds that the evidence can't tell from the one with the best F1.
 
         With few objects F1 is flat over a wide range, and the edge of that range is a poor guess for new ground.
+        Within it, thresholds that give the right count are preferred, since counting is what people do with results.
         """
         hits = self.partners[self._order] >= 0
         if not hits.any():
@@ -121,7 +122,9 @@ class Matches:
         count = len(self.reference)
         f1 = 2 * np.append(0, hits.cumsum())[kept] / (kept + count)
         doubt = 0.5 * np.sqrt(f1.max() * (1 - f1.max()) / count) + 0.5 / count
-        return round(float(np.average(thresholds, weights=np.exp((f1 - f1.max()) / doubt))), 2)
+        excess = kept / count - 1
+        evidence = (f1 - f1.max()) / doubt - (excess / (0.03 + 1 / np.sqrt(count))) ** 2
+        return round(float(np.average(thresholds, weights=np.exp(evidence - evidence.max()))), 2)
 
     def summary(self, threshold: float) -> dict[str, float]:
         precision, recall = self.precision_recall(threshold)

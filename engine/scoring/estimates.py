@@ -1,14 +1,18 @@
 """The true total of a whole result, from plots that were drawn at random and checked."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
 
+from ...jobs import Score
 from ..boxes import Array
 
 MIN_PLOTS = 5
+#: One error in a map, as a share of the class's mean area in a plot.
+UNSEEN_AREA = 0.02
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,18 @@ def ratio_estimate(mapped: Array, true: Array, total: float, unit: float = 1) ->
         float(max(ratio * total - margin, min(true.sum(), ratio * total))),
         float(ratio * total + margin),
     )
+
+
+def with_estimates(scores: Sequence[Score], in_plots: Array, totals: Array, by_area: bool = False) -> list[Score]:
+    """`scores` are overall and then by class. `in_plots` (2, classes, plots) is the results' and the reference's."""
+    estimated = []
+    for index, score in enumerate(scores, -1):
+        chosen = slice(None) if index < 0 else [index]
+        mapped, true = in_plots[:, chosen].sum(1)
+        if found := ratio_estimate(mapped, true, totals[chosen].sum(), UNSEEN_AREA * mapped.mean() if by_area else 1):
+            score = replace(score, estimate=found.value, estimate_low=found.low, estimate_high=found.high)
+        estimated.append(score)
+    return estimated
 
 
 def _student(freedom: int) -> float:

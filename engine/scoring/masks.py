@@ -25,7 +25,7 @@ class Confusion:
         return _share(self.matrix.diagonal(), self.matrix.sum(1))
 
     def accuracy(self) -> float:
-        return float(self.matrix.trace() / max(self.matrix.sum(), 1))
+        return float(self.matrix.trace() / (self.matrix.sum() or 1))
 
     def excess(self) -> float:
         """How much more ground is mapped as some class than truly is one, as a share of that."""
@@ -45,4 +45,4 @@ class Confusion:
 
 
 def _share(part: Array, whole: Array) -> Array:
-    return part / np.maximum(whole, 1)
+    return part / np.where(whole > 0, whole, 1)

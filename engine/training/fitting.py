@@ -95,6 +95,7 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
         filling.result()
     monitor.check()
 
+    _check_classes(pool, card, monitor)
     sampler = Sampler(pool, network.learns_from, task.augmentation, rng)
     device = devices.choose(job.device, monitor)
     trainer = Trainer(network, sampler, device, monitor)
@@ -133,6 +134,16 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
     if not best.card.scores:
         monitor.warn("The model was saved before it could be validated, so it has no score.")
     return Trained(job.output, best.card.threshold, best.card.scores, monitor.cancel.is_set(), report)
+
+
+def _check_classes(pool: Pool, card: Card, monitor: Monitor) -> None:
+    present = {index for patch in pool.patches for index in patch.anchors.classes.tolist()}
+    absent = [name for index, name in enumerate(card.class_names) if index not in present]
+    if absent and pool.share_held == 1:
+        fault = f"No label of {', '.join(absent)} is left to train on: they lie on cloud, no-data or held-out ground."
+        if len(absent) == len(card.classes):
+            raise jobs.LabelError(f"{fault} Draw more, spread over clear imagery.")
+        monitor.warn(fault)
 
 
 def _network(job: Train, card: Card, start: Card | None, monitor: Monitor) -> networks.Network:

@@ -255,7 +255,7 @@ def test_export_never_mixes_with_what_is_there(scene, tmp_path):
         orthoscout.export_tiles(raster, labels, output=tmp_path / "out")
     written(tmp_path / "out" / "notes.txt", "mine")
     orthoscout.export_tiles(raster, labels, format="dota", overwrite=True, output=tmp_path / "out")
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == [
         "notes.txt",
         "orthoscout-tiles.gpkg",
         "train",

@@ -1,7 +1,9 @@
 """Training segmenters, and mapping with them."""
 
 import http.server
+import re
 import threading
+from pathlib import Path
 
 import numpy as np
 import painting
@@ -54,6 +56,7 @@ def crops(tmp_path_factory):
         "epochs": 60,
         "output": folder / "crops.orthoscout",
     }
+    settings["report"] = folder / "report.html"
     labels = in_albers(folder / "cdl.tif", codes)
     return orthoscout.train_segmenter(satellite(folder / "scene.tif", image), label_raster=labels, **settings).model
 
@@ -93,6 +96,11 @@ def test_raster_polygons_and_hectares_match_the_painted_fields(segment, tmp_path
         assert (odds.read(1)[expected == 1] * odds.scales[0]).mean() > 0.8
 
 
+def test_report_says_how_good_the_model_is(crops):
+    page = Path(crops).with_name("report.html").read_text(encoding="utf-8")
+    assert re.search(r"Of the true wheat, (9\d|100)% is found", page)
+
+
 def test_result_does_not_depend_on_where_windows_fall(segment, tmp_path):
     whole = segment(satellite(tmp_path / "whole.tif", IMAGE))[1]
     cut = satellite(tmp_path / "cut.tif", IMAGE[:, 77:, 201:], transform=GRID @ Affine.translation(201, 77))
@@ -118,6 +126,13 @@ def test_min_area_removes_small_patches_from_raster_and_polygons(segment, tmp_pa
     _, classes, layer = segment(raster, min_area=600_000)
     assert layer["area_m2"].min() >= 600_000
     assert layer["area_m2"].sum() / 1e4 == pytest.approx(np.isin(classes, (1, 2)).sum() * HECTARES_A_PIXEL, rel=0.002)
+
+
+def test_min_area_does_not_empty_small_zones(segment, tmp_path):
+    zones = [(f"{x} {y}", (*GRID @ (x, y + 5), *GRID @ (x + 5, y))) for x in range(0, 50, 5) for y in range(0, 50, 5)]
+    raster, areas = satellite(tmp_path / "s.tif", IMAGE[:, :50, :50]), save_layer(tmp_path / "z.gpkg", zones, "name")
+    hectares = sum(row.area_ha for row in segment(raster, areas=areas, min_area=50_000)[0].counts)
+    assert hectares == pytest.approx((EXPECTED[:50, :50] > 0).sum() * HECTARES_A_PIXEL, rel=0.03)
 
 
 def test_more_dates_fill_clouds_even_from_another_crs(segment, tmp_path):

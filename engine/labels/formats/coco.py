@@ -32,9 +32,12 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
         with at(file):
             content = json.loads(text_of(file))
             names = {str(entry["id"]): field_text(entry["name"]) for entry in content["categories"]}
-            samples = {}
+            samples: dict[str, Sample] = {}
             for image in content["images"]:
+                if str(image["id"]) in samples:
+                    raise ValueError(f"two images have the id {image['id']}")
                 samples[str(image["id"])] = sample = folder.sample(file, image["file_name"])
+                sample.class_order = [name for name in names.values() if name]
                 sample.size = (float(image["width"]), float(image["height"])) if image.get("width") else None
             annotations = list(content.get("annotations", []))
         for number, entry in enumerate(annotations, 1):

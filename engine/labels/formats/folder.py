@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from ....jobs import LabelError
 from ...monitor import Monitor
 from ..layers import RASTER_FILE
-from .sample import Sample, split_in
+from .sample import Sample, folder_split, split_in
 
 IMAGE_FOLDER = re.compile("image|img", re.IGNORECASE)
 HEAD_BYTES = 2**14
@@ -31,9 +31,10 @@ class Folder:
                 beside = [
                     one
                     for one in parent.iterdir()
-                    if one.is_dir() and (IMAGE_FOLDER.search(one.name) or split_in(one.name))
+                    if one.is_dir() and (IMAGE_FOLDER.search(one.name) or folder_split(one.name))
                 ]
                 self.images = [file for one in sorted(beside) for file in _walk(one) if RASTER_FILE.search(file.name)]
+        self._meant: dict[tuple[Path, Path], PureWindowsPath] = {}
         self._named: dict[str, list[Path]] = defaultdict(list)
         for image in self.images:
             self._named[image.name.casefold()].append(image)
@@ -66,18 +67,19 @@ class Folder:
         best, *others = sorted(images, key=kinship, reverse=True) if len(images) > 1 else images
         if others and kinship(others[0]) == kinship(best):
             raise LabelError(f"{label_file.name} names {name}, which could be {best} or {others[0]}. Remove one.")
+        given = PureWindowsPath(name.casefold())
+        if (earlier := self._meant.setdefault((label_file, best), given)).parent != given.parent and among is None:
+            raise LabelError(
+                f"{label_file.name} names both {earlier} and {given}, and only {best} is there. Add the other."
+            )
         return Sample(best, split=self.split_of(label_file) or self.split_of(best))
 
     def split_of(self, file: Path) -> str | None:
         """By its folders within the data set, or by the name of a file that lists many images."""
         inside = Path(os.path.relpath(file, self.root))
-        return split_in(
-            str(
-                inside
-                if file.suffix.lower() in {".csv", ".json", ".parquet"} and not self.named(file.stem)
-                else inside.parent
-            )
-        )
+        lists_many = file.suffix.lower() in {".csv", ".json", ".parquet"} and not self.named(file.stem)
+        found = [split_in(file.stem) if lists_many else None, *map(folder_split, inside.parts[-2::-1])]
+        return next(filter(None, found), None)
 
     def with_negatives(self, samples: Iterable[Sample]) -> list[Sample]:
         """Also the images beside labelled ones that have no labels. A preview in another folder is none of them."""

@@ -15,6 +15,7 @@ from rasterio.crs import CRS
 from ....jobs import LabelError
 
 SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+FOLDER_WORDS = {"images", "image", "img", "jpegimages", "labels", "label", "annotations", "masks", "set", "data"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Label:
     difficult: bool = False
     #: Where the file gives a box beside an outline.
     box: shapely.Polygon | None = None
+    score: float | None = None
 
 
 @dataclass
@@ -42,12 +44,18 @@ class Sample:
     #: A raster of class codes, in place of `labels`, and the names of its codes from 1.
     mask: Path | None = None
     mask_names: Sequence[str] = ()
+    class_order: Sequence[str] = ()
     missing: bool = False
 
 
 def split_in(text: str) -> str | None:
     """The split that the last telling word of a path or a cell names, as in instances_val2017."""
     return next((SPLITS[word] for word in re.findall("[a-z]+", text.casefold())[::-1] if word in SPLITS), None)
+
+
+def folder_split(name: str) -> str | None:
+    """That of val2017 or train_images, but not of train_station."""
+    return split_in(name) if set(re.findall("[a-z]+", name.casefold())) <= FOLDER_WORDS | SPLITS.keys() else None
 
 
 def numbers(cells: Sequence[object]) -> np.ndarray:

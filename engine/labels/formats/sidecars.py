@@ -29,6 +29,7 @@ def claim(folder: Folder) -> list[Path]:
 
 def read(files: list[Path], folder: Folder) -> list[Sample]:
     names = [text_of(file).strip().split("\n") for file in folder.files if file.name == NAMES_FILE]
+    names = [own[bool(re.fullmatch(r"_*(background|unlabell?ed)_*", own[0].strip().lower())) :] for own in names]
     samples = []
     for file in files:
         folder.monitor.check()

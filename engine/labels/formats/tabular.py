@@ -4,16 +4,17 @@ import csv
 import io
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import shapely
 
-from ....jobs import UNNAMED_CLASS, LabelError, from_csv_text
+from ....jobs import CLASS_FIELDS, SCORE_NAMES, UNNAMED_CLASS, LabelError, class_hint, from_csv_text
 from .folder import Folder
 from .sample import Label, Sample, at, box, numbers, ring, split_in, text_of
 
 NAME = "CSV"
-IMAGE, CLASS = ("image_id", "image_path", "filename", "file_name", "image"), ("class", "label", "category")
+IMAGE, CLASS = ("image_id", "image_path", "filename", "file_name", "image"), CLASS_FIELDS
 EDGES = ("xmin", "ymin", "xmax", "ymax")
 SHAPES = (EDGES, ("geometry",), ("x", "y"))
 NUMBER = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
@@ -28,7 +29,17 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
     samples: dict[Path, Sample] = {}
     for file in files:
         by_name: dict[str, Sample] = {}
-        for line, row in _rows(file):
+        rows = _rows(file)
+        columns = rows[0][1] if rows else {}
+        if "x" in columns and not {*EDGES, "geometry"} & columns.keys() and {"w", "width"} & columns.keys():
+            raise LabelError(
+                f"{file.name} has x, y and a width, which may be boxes by corner or by centre. Give {', '.join(EDGES)}."
+            )
+        others = columns.keys() - {*IMAGE, *EDGES, "geometry", "x", "y", "width", "height"}
+        hint = class_hint({name: {row[name] for _, row in rows} for name in others})
+        if hint and not (folder.class_field or columns.keys() & CLASS):
+            folder.monitor.warn(hint)
+        for line, row in rows:
             with at(file, f"line {line}"):
                 if not (name := next(row[column] for column in IMAGE if column in row)):
                     raise ValueError("it names no image")
@@ -39,8 +50,21 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
                     by_name[name] = samples[sample.image]
                 sample = by_name[name]
                 sample.split = split_in(row.get("split", "")) or sample.split
-                sample.labels += _labels(row, folder.class_field)
+                if "xmin" in row and row.get("width") and row.get("height") and not _is_box_size(row):
+                    width, height = numbers([row["width"], row["height"]])
+                    sample.size = width, height
+                score = next((float(numbers([row[name]])[0]) for name in SCORE_NAMES if row.get(name)), None)
+                sample.labels += [replace(label, score=score) for label in _labels(row, folder.class_field)]
     return folder.with_negatives(samples.values())
+
+
+def _column(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
+def _is_box_size(row: Mapping[str, str]) -> bool:
+    """TensorFlow's width is the image's, and others give the box's."""
+    return bool(row["xmin"]) and abs(numbers([row["xmax"], row["xmin"], row["width"]]) @ (1, -1, -1)) <= 1
 
 
 def _header(text: str) -> tuple[str, int, list[str]] | None:
@@ -48,7 +72,7 @@ def _header(text: str) -> tuple[str, int, list[str]] | None:
     for number, line in enumerate(text[:10_000].split("\n")[:20], 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            names = [re.sub(r"[\s-]+", "_", cell.strip().casefold()) for cell in cells]
+            names = [_column(cell) for cell in cells]
             names = [name.replace("_", "") if name.replace("_", "") in EDGES else name for name in names]
             if {*IMAGE} & {*names} and any({*columns} <= {*names} for columns in SHAPES):
                 return delimiter, number, names
@@ -77,7 +101,7 @@ def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
 def _labels(row: Mapping[str, str], class_field: str | None) -> list[Label]:
     columns = next(columns for columns in SHAPES if {*columns} <= row.keys())
     cells = [row[column] for column in columns]
-    chosen = class_field.casefold() if class_field else next((column for column in CLASS if column in row), None)
+    chosen = _column(class_field) if class_field else next((column for column in CLASS if column in row), None)
     name = from_csv_text(row[chosen]) or None if chosen else UNNAMED_CLASS
     if not any(cells) and not (chosen and name):
         return []

@@ -15,6 +15,10 @@ CORNERS = [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bot
 
 def claim(folder: Folder) -> list[Path]:
     files = [file for file in folder.label_files(".xml") if "<annotation" in folder.head(file)]
+    # One that is empty is claimed too, so that its image isn't taken to have no objects.
+    files += [
+        file for file in folder.label_files(".xml") if files and not file.stat().st_size and folder.named(file.stem)
+    ]
     # DIOR has every object twice.
     return [file for file in files if "oriented" not in file.parent.name.lower()] or files
 
@@ -41,7 +45,7 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
                 )
         samples.append(sample)
     samples = folder.with_negatives(samples)
-    for file in folder.files:
+    for file in [*folder.files, *folder.root.parent.glob("ImageSets/**/*.txt")]:
         if "imagesets" in str(file.parent).lower() and (split := SPLITS.get(file.stem.lower())):
             listed = {line.strip() for line in text_of(file).split("\n")}
             for sample in samples:

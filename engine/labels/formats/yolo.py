@@ -42,7 +42,7 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
     samples = []
     for file in files:
         sample = folder.sample(file, file.stem)
-        sample.space = "fractions"
+        sample.space, sample.class_order = "fractions", [name for name in names.values() if name]
         for number, line in enumerate(text_of(file).split("\n"), 1):
             if cells := line.partition("#")[0].split():
                 with at(file, f"line {number}"):
@@ -62,11 +62,12 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
 
 
 def _shape(cells: list[str]) -> shapely.Polygon:
+    # An odd number at the end is a confidence.
+    cells = cells[:-1] if len(cells) > 4 and len(cells) % 2 else cells
     values = numbers(cells)
     if np.abs(values - 0.5).max(initial=0) > 0.5 + OVERHANG:
         raise ValueError("its coordinates should be fractions of the image, from 0 to 1")
-    # A fifth number is a confidence.
-    if len(cells) in {4, 5}:
+    if len(cells) == 4:
         return box([*values[:2] - values[2:4] / 2, *values[:2] + values[2:4] / 2])
     return ring(cells)
 
