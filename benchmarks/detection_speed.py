@@ -56,9 +56,9 @@ def detect_memory() -> None:
 def detect_warm() -> None:
     """Loading the plugin, and `detect` on 2000 px views in a running QGIS."""
     script = Path(__file__).parent / "in_qgis" / "warm.py"
-    output = run(
-        [IN_QGIS, "python", script, aircraft.mosaic(7, 3)[0], _model()], {"QT_QPA_PLATFORM": "offscreen"}
-    ).output
+    command = IN_QGIS, "python", script, aircraft.mosaic(7, 3)[0], _model()
+    # The first start compiles the plugin's bytecode.
+    _, output = (run(command, {"QT_QPA_PLATFORM": "offscreen"}).output for _ in range(2))
     seconds = json.loads(output)
     report("Loading the plugin", f"{1000 * seconds['load']:.0f} ms", "under 50 ms")
     report(

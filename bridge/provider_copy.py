@@ -27,6 +27,8 @@ from .rasters import Imagery
 
 MAX_WEB_PIXELS = 500_000_000
 BLOCK_PX = 1024
+#: A missing tile covers at least one square of this side, wherever it falls.
+HOLE_PX = 100
 #: Context for objects at the edge of the ground.
 MARGIN_PX = 128
 PICTURES = (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
@@ -65,6 +67,7 @@ def copy(
         steps, limit = (whole.width() / layer.width(), whole.height() / layer.height()), math.inf
     else:
         steps, limit = (_web_step(imagery, provider, ground, metres),) * 2, MAX_WEB_PIXELS
+    asked = ground if provider.nativeResolutions() else None
     ground = QgsGeometry.fromRect(whole) if ground is None else ground.buffer(MARGIN_PX * steps[0], 1)
     ground = ground.intersection(QgsGeometry.fromRect(whole))
     if not ground.area():
@@ -86,7 +89,7 @@ def copy(
         with gdal.ExceptionMgr(useExceptions=True), _create(target, provider, grid, width, height) as file:
             for number, block in enumerate(blocks):
                 feedback.setProgress(100 * number / len(blocks))
-                _copy_block(layer, file, grid, block, feedback)
+                _copy_block(layer, file, grid, block, asked, feedback)
     except RuntimeError as error:
         raise OutputError(f"Can't keep a copy of {layer.name()} in {target.parent}: {error}.") from error
     return replace(imagery.raster, path=str(target), copied=True, open_options=(), config=())
@@ -125,11 +128,29 @@ def _create(target: Path, provider: QgsRasterDataProvider, grid: _Grid, width: i
     return file
 
 
+def _gap(layer: QgsRasterLayer) -> ImageryError:
+    return ImageryError(
+        f"Part of {layer.name()} couldn't be fetched, so the result would have gaps. "
+        "Check the connection and that the layer covers this ground at this zoom, and try again."
+    )
+
+
+def _has_hole(opacity: bytes, grid: _Grid, window: tuple[int, int, int, int], asked: QgsGeometry) -> bool:
+    """QGIS reports no error for a tile that the server doesn't have, and leaves it clear."""
+    left, top, width, height = window
+    for y, x in product(range(0, height - HOLE_PX + 1, HOLE_PX), range(0, width - HOLE_PX + 1, HOLE_PX)):
+        clear = not any(any(opacity[row * width + x : row * width + x + HOLE_PX]) for row in range(y, y + HOLE_PX))
+        if clear and asked.intersects(grid.extent(left + x, top + y, HOLE_PX, HOLE_PX).scaled(0.5)):
+            return True
+    return False
+
+
 def _copy_block(
     layer: QgsRasterLayer,
     file: gdal.Dataset,
     grid: _Grid,
     window: tuple[int, int, int, int],
+    asked: QgsGeometry | None,
     feedback: QgsProcessingFeedback,
 ) -> None:
     provider, request = layer.dataProvider(), QgsRasterBlockFeedback()
@@ -140,13 +161,12 @@ def _copy_block(
         raise CancelledError
     # The provider's own text is left out, because it holds the URL and any key in it.
     if request.errors() or not all(block.isValid() for block in blocks):
-        raise ImageryError(
-            f"Part of {layer.name()} couldn't be fetched, so the result would have gaps. "
-            "Check the connection and that the layer covers this ground at this zoom, and try again."
-        )
+        raise _gap(layer)
     if provider.dataType(1) in PICTURES:
         image = blocks[0].image().convertToFormat(QImage.Format.Format_RGBA8888)
         content = image.constBits().asstring(image.sizeInBytes())
+        if asked is not None and _has_hole(content[3::4], grid, window, asked):
+            raise _gap(layer)
         file.WriteRaster(*window, content, buf_pixel_space=4, buf_line_space=4 * window[2], buf_band_space=1)
         return
     for number, block in enumerate(blocks, 1):

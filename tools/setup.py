@@ -46,6 +46,8 @@ def _set_up_qgis() -> None:
     folder, python = variables.pop("PATH"), variables.pop("PYTHON")
     lines = [
         "#!/usr/bin/env bash",
+        # Without cached bytecode, every start compiles Processing and the plugin again.
+        "unset PYTHONDONTWRITEBYTECODE",
         *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
         f'export PATH={shlex.quote(folder)}:"$PATH"',
         f'[[ $1 == python ]] && exec {shlex.quote(python)} "${{@:2}}"',

@@ -14,7 +14,7 @@ import shapely
 from rasterio.features import geometry_mask, rasterize
 
 from ...jobs import INDEX_FIELDS, Exported, ExportTiles, LabelError, OutputError
-from .. import outputs, tables
+from .. import memory, outputs, tables
 from ..boxes import Array
 from ..imagery.grid import Grid, Window, shrink_at
 from ..imagery.ground import reproject_shapes
@@ -45,6 +45,7 @@ INDEX = "orthoscout-tiles.gpkg"
 MANIFEST = ".orthoscout-files"
 #: Tiles that start within one square of this side are read together.
 BATCH_PX = 2560
+MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ def run(job: ExportTiles, monitor: Monitor) -> Exported:
     _check_target(target, job)
     drawn, names = read_drawn(job, read_dataset(job, monitor, with_test=True), None, monitor)
     batches = _plan(drawn, len(names), job, monitor)
-    with _whole_folder(target) as root:
-        done = tiler.stream(partial(_save, job, names, root, monitor), batches, os.process_cpu_count() or 1)
+    with _whole_folder(target) as root, memory.recycled():
+        done = tiler.stream(
+            partial(_save, job, names, root, monitor), batches, min((os.process_cpu_count() or 1) + 1, MAX_THREADS)
+        )
         with closing(done):
             saved = [tile for part in monitor.track(done, len(batches), "Writing tiles") for tile in part]
         if not saved:
@@ -132,6 +135,12 @@ def _save(
     with Reader(scene) as reader:
         pixels = reader.read(grid, whole, keep_black=True)
     [origin] = grid.cover(scene.footprint.envelope, 2**30)
+    for name in {cut.split for cut in batch.cuts}:
+        for file in (
+            WRITERS[job.format][0](name, "tile"),
+            *[sidecars.mask_path(name, "tile")] * (job.format == "masks"),
+        ):
+            (root / file).parent.mkdir(parents=True, exist_ok=True)
     saved = []
     for cut in batch.cuts:
         monitor.check()
@@ -193,13 +202,19 @@ def _whole_folder(target: Path) -> Iterator[Path]:
                 raise OutputError(
                     f"{target / taken[0]} wasn't written by the earlier export. Move it, or choose another folder."
                 )
+            own = {
+                parent for parent in {path.parent for path in old} if parent.resolve().is_relative_to(target.resolve())
+            }
             for path in old:
-                if path.resolve().is_relative_to(target.resolve()):
+                if path.parent in own:
                     path.unlink(missing_ok=True)
-            for parent in sorted({up for path in old for up in path.parents if target in up.parents}, reverse=True):
+            for emptied in sorted(
+                {up for parent in own for up in (parent, *parent.parents) if target in up.parents}, reverse=True
+            ):
                 with suppress(OSError):
-                    parent.rmdir()
+                    emptied.rmdir()
             manifest.write_text("\n".join(name.as_posix() for name in new), encoding="utf-8")
+            for parent in {name.parent for name in new}:
+                (target / parent).mkdir(parents=True, exist_ok=True)
             for name in sorted(new, key=lambda name: name.name == INDEX):
-                (target / name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).rename(target / name)

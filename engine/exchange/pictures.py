@@ -32,12 +32,15 @@ def suffix_for(scene: Scene, wanted: str) -> str:
 
 
 def save(path: Path, pixels: Pixels, to_map: Affine, scene: Scene) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     whole = pixels.valid.all()
     values = pixels.values if whole else np.where(pixels.valid, pixels.values, 0)
     if path.suffix != ".tif":
-        planes = list(values) if len(values) == 1 else [values[list(scene.bands).index(role)] for role in RGB[::-1]]
-        save_plain(path, cv2.merge(planes), to_map, scene)
+        order = [0] if len(values) == 1 else [list(scene.bands).index(role) for role in RGB[::-1]]
+        if order == [2, 1, 0] and values.strides[0] == 1:
+            image = cv2.cvtColor(values.transpose(1, 2, 0), cv2.COLOR_RGB2BGR)
+        else:
+            image = cv2.merge([values[index] for index in order])
+        save_plain(path, image, to_map, scene)
         return
     count, height, width = values.shape
     layout = {
@@ -61,9 +64,8 @@ def save(path: Path, pixels: Pixels, to_map: Affine, scene: Scene) -> None:
 
 def save_plain(path: Path, image: Array, to_map: Affine, scene: Scene, nodata: int | None = None) -> None:
     """With a world file, which any GIS reads, and GDAL's own sidecar for the CRS."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     settings = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY] if path.suffix == ".jpg" else []
-    path.write_bytes(cv2.imencode(path.suffix, image, settings)[1].tobytes())
+    path.write_bytes(cv2.imencode(path.suffix, image, settings)[1].data)
     a, b, c, d, e, f = (to_map @ Affine.translation(0.5, 0.5))[:6]
     path.with_suffix(WORLD_FILES[path.suffix]).write_text("".join(f"{float(term)!r}\n" for term in (a, d, b, e, c, f)))
     crs = f"<SRS>{escape(scene.crs.to_wkt())}</SRS>" if scene.crs else ""

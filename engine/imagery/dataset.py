@@ -62,6 +62,9 @@ def read(dataset: DatasetReader, indexes: Sequence[int], window: Window, shape: 
     if len(types) > 1:
         return np.concatenate([read(dataset, [index], window, shape, how) for index in indexes], dtype=np.float32)
     kind = types.pop() if types <= {"uint8", "uint16", "int16"} else "float32"
+    if dataset.driver == "JPEG" and (kind, shape, list(indexes)) == ("uint8", dataset.shape, [1, 2, 3]):
+        # GDAL decodes a whole JPEG in less than half the time when it needn't part the bands.
+        return dataset.read(out=np.empty((*shape, 3), kind).transpose(2, 0, 1))
     return dataset.read(indexes, window=window, out_shape=shape, out_dtype=kind, resampling=Resampling[how])
 
 

@@ -138,6 +138,9 @@ def warp(planes: Array, to_source: Affine, shape: tuple[int, int], nearest: bool
     # OpenCV counts from a pixel's centre.
     matrix = np.reshape((Affine.translation(-0.5, -0.5) @ to_source @ Affine.translation(0.5, 0.5))[:6], (2, 3))
     copy = np.allclose(matrix, matrix.round(), rtol=0, atol=1e-5)
+    left, top = matrix[:, 2].round().astype(int)
+    if copy and np.allclose(matrix[:, :2], np.eye(2)) and (left, top, *shape) == (0, 0, *planes.shape[1:]):
+        return planes
     flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if nearest or copy else cv2.INTER_LINEAR)
     border = cv2.BORDER_CONSTANT if nearest else cv2.BORDER_REPLICATE
     result = np.empty((len(planes), *shape), planes.dtype)

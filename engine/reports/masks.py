@@ -52,7 +52,11 @@ class Worst:
                 if count := int(np.count_nonzero(wrong[part])):
                     self._squares.append(
                         _Square(
-                            count, true[part].copy(), mapped[part].astype(np.int16), to_map @ Affine.translation(left, top), scene
+                            count,
+                            true[part].copy(),
+                            mapped[part].astype(np.int16),
+                            to_map @ Affine.translation(left, top),
+                            scene,
                         )
                     )
         self._squares = heapq.nlargest(pictures.COUNT, self._squares)

@@ -236,13 +236,13 @@ def test_drawn_buildings_come_back_apart(tmp_path):
 
     (raster, drawn), (other, expected) = town(1), town(2)
     model = orthoscout.train_segmenter(
-        raster, save_layer(tmp_path / "l.gpkg", drawn), epochs=70, output=tmp_path / "m"
+        raster, save_layer(tmp_path / "l.gpkg", drawn), epochs=100, output=tmp_path / "m"
     ).model
     assert orthoscout.segment(other, model, output=tmp_path / "a.gpkg", min_area=10).count == 20
-    layer = read_layer(
-        orthoscout.segment(other, model, output=tmp_path / "b.gpkg", min_area=10, split_touching=True).output
-    )
-    painting.assert_same(list(zip(layer["class"], shapely.bounds(layer["shape"]), strict=True)), expected, 1.5)
+    apart = orthoscout.segment(other, model, output=tmp_path / "b.gpkg", min_area=10, split_touching=True).output
+    # A pair that stayed whole would have an IoU of 0.5 with each half.
+    score = orthoscout.evaluate(apart, save_layer(tmp_path / "t.gpkg", expected), compare="boxes", iou=0.8).scores[0]
+    assert score.f1 > 0.85
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import painting
 import pytest
+import shapely
 from affine import Affine
 from files import read_layer, save_raster
 from real import real
@@ -30,7 +31,8 @@ def test_trees_are_found_with_or_without_near_infrared(bands, tmp_path):
 def test_a_turbine_is_found(tmp_path):
     image = real("turbines") / "images" / "test" / "m_4209449_ne_15_1_20170701_01_22.jpg"
     [box] = read_layer(orthoscout.detect(image, "wind-turbines", output=tmp_path / "found.gpkg").output)["shape"]
-    assert box.bounds == pytest.approx((54, -296, 106, -245), abs=12)
+    drawn = shapely.box(54, -296, 106, -245)
+    assert box.intersection(drawn).area / box.union(drawn).area > 0.5
 
 
 def test_wheat_maps_its_own_date_and_can_be_trained_on(tmp_path):

@@ -13,12 +13,13 @@ from ...imagery.grid import Window
 from ...imagery.reader import Pixels
 from ...prediction.tiler import Tile
 from ..augment import View
-from ..pool import KNOWN, UNKNOWN, Anchors, Patch, Source, labelled_ground
+from ..pool import HIDDEN, KNOWN, UNKNOWN, Anchors, Patch, Source, labelled_ground
 
 #: An object with less than this share of it in a crop is neither an example nor background.
 MIN_VISIBLE = 0.6
 #: The weight of a box that was guessed by turning a drawn one.
 GUESSED_TRUST = 0.3
+HAZE_SHARE, EDGE_SHARE = 0.12, 0.25
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -32,11 +33,34 @@ class ObjectPatch(Patch):
     classes: Array
     level: Level
 
+    def vary(self, view: View, image: Array, state: Array) -> None:
+        """Haze and the raster's edge are too rare in most labels to be learned from them."""
+        rng = view.rng
+        if rng.random() < HAZE_SHARE:
+            clear = rng.uniform(0.2, 0.7)
+            image[:] = (image * clear + (1 - clear) * rng.uniform(0.5, 0.95)) * (state != HIDDEN)
+        if rng.random() < EDGE_SHARE:
+            side, depth = view.side, int(rng.uniform(0.15, 0.55) * view.side)
+            strips = (
+                (0, 0, depth, side),
+                (0, 0, side, depth),
+                (side - depth, 0, side, side),
+                (0, side - depth, side, side),
+            )
+            left, top, right, bottom = strip = strips[rng.integers(4)]
+            if not boxes.iou(self._near(view)[1], np.array([strip])).any():
+                image[:, top:bottom, left:right], state[top:bottom, left:right] = 0, HIDDEN
+
+    def _near(self, view: View) -> tuple[Array, Array]:
+        """The objects that may show in a crop, and their boxes in its pixels."""
+        centre = view.to_patch @ (view.side / 2, view.side / 2)
+        near = np.flatnonzero((np.abs(self.outlines[:, 0] - centre) < 2 * view.side).all(1))
+        outlines = boxes.apply(~view.to_patch, self.outlines[near])
+        return near, np.hstack([outlines.min(1), outlines.max(1)])
+
     def targets(self, view: View, state: Array) -> tuple[Array, ...]:
         side, level = view.side, self.level
-        near = np.flatnonzero((np.abs(self.outlines[:, 0] - view.to_patch @ (side / 2, side / 2)) < 2 * side).all(1))
-        outlines = boxes.apply(~view.to_patch, self.outlines[near])
-        found = np.hstack([outlines.min(1), outlines.max(1)])
+        near, found = self._near(view)
         visible = boxes.sides(found.clip(0, side)).prod(1) / np.minimum(boxes.sides(found), side).prod(1).clip(1e-6)
         length = boxes.sides(found).max(1)
         nearly = (length >= level.smallest / 1.5) & (length <= level.largest * 1.5)
