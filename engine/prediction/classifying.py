@@ -59,6 +59,7 @@ def split_touching(classes: Array, outlines: Array) -> None:
         return
     distance, owner = cv2.distanceTransformWithLabels(1 - seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_CCOMP)
     cut = np.zeros(classes.shape, bool)
-    for here, beside in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])):
+    # With the diagonal, the line has no break at its steps, and so is no speck for MIN_AREA to fill.
+    for here, beside in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1, :-1], np.s_[1:, 1:])):
         cut[here] |= (owner[here] != owner[beside]) & (classes[here] == classes[beside])
     classes[cut & (distance < 3 * SEED_PX)] = BACKGROUND

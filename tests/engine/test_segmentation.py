@@ -242,7 +242,7 @@ def test_drawn_buildings_come_back_apart(tmp_path):
     apart = orthoscout.segment(other, model, output=tmp_path / "b.gpkg", min_area=10, split_touching=True).output
     # A pair that stayed whole would have an IoU of 0.5 with each half.
     score = orthoscout.evaluate(apart, save_layer(tmp_path / "t.gpkg", expected), compare="boxes", iou=0.8).scores[0]
-    assert score.f1 > 0.85
+    assert score.f1 > 0.92
 
 
 @pytest.fixture
