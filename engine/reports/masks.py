@@ -155,4 +155,6 @@ def _tinted(image: Array, values: Array) -> Array:
     values = values.repeat(pictures.SIDE_PX // SQUARE_PX, 0).repeat(pictures.SIDE_PX // SQUARE_PX, 1)
     colours = np.array([(0, 0, 0), *map(class_colour, range(values.max())), (0, 0, 0)])[values]
     weight = np.select([values > 0, values < 0], [0.45, 0.65])[..., None]
+    # Nearly grey, or a yellow class would be lost on ripe crops.
+    image = 0.25 * image + 0.75 * image.mean(2, keepdims=True)
     return (image * (1 - weight) + colours * weight).astype(np.uint8)
