@@ -100,7 +100,7 @@ class OnLabels(Algorithm):
         settings: Parameters = {
             "labels": self._labels and self._labels.save(folder / "labels.gpkg", systems),
             "areas": self._areas and self._areas.save(folder / "areas.gpkg", systems),
-            "class_field": self._field and jobs.CLASS_FIELDS[0],
+            "class_field": self._field,
             "dataset": self._dataset and str(Path(self._dataset).absolute()),
             **more,
         }

@@ -14,8 +14,15 @@ from ..jobs import OutputError
 FAST_TIFF = {"compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "num_threads": "all_cpus"}
 
 
-def check(path: str, overwrite: bool, inputs: Iterable[str | None]) -> None:
-    """Refuse a target that can't or mustn't be written, before any work is done."""
+def check(paths: Iterable[str | None], overwrite: bool, inputs: Iterable[str | None]) -> None:
+    """Refuse targets that can't or mustn't be written, before any work is done."""
+    taken = list(inputs)
+    for path in filter(None, paths):
+        _check_one(path, overwrite, taken)
+        taken.append(path)
+
+
+def _check_one(path: str, overwrite: bool, inputs: Iterable[str | None]) -> None:
     target = Path(path)
     if any(source and Path(source).resolve() == target.resolve() for source in inputs):
         raise OutputError(f"{target} is also an input or another output of this job. Choose another file.")

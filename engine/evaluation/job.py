@@ -28,10 +28,9 @@ from . import masks, objects, sides
 
 def run(job: Evaluate, monitor: Monitor) -> Evaluated:
     given = job.input, job.input_raster, job.reference, job.reference_raster, job.areas, job.imagery
-    taken = [layer.path for layer in given if layer]
-    for path in filter(None, (job.output, job.output_scores, job.report)):
-        outputs.check(path, job.overwrite, taken)
-        taken.append(path)
+    for table in filter(None, (job.output, job.output_scores)):
+        tables.driver(Path(table))
+    outputs.check([job.output, job.output_scores, job.report], job.overwrite, [one.path for one in given if one])
     monitor.progress(0, "Reading the layers")
     found = _side(job.input, job.input_raster, "INPUT", job.class_field, monitor)
     reference = _side(job.reference, job.reference_raster, "REFERENCE", job.reference_field, monitor)

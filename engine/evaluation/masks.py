@@ -15,7 +15,7 @@ from ...jobs import FALSE_ALARM, HIT, MISS, OUTCOMES, Evaluate, LabelError, Scor
 from .. import boxes
 from ..boxes import Array
 from ..imagery.grid import Grid, Window
-from ..imagery.ground import Placement, reproject_shapes
+from ..imagery.ground import Placement, reproject_ground, reproject_shapes
 from ..imagery.scene import Scene
 from ..labels import classes
 from ..labels.codes import Codes
@@ -49,7 +49,7 @@ class _Layer:
         if isinstance(self.source, Table):
             return self.source.shapes
         own = self.source.source
-        return np.array([reproject_shapes(own.footprint.segmentize(own.footprint.length / 64), own.crs, self.crs)])
+        return np.array([reproject_ground(own.footprint, own.crs, self.crs)])
 
     def paint(self, to_map: Affine, shape: tuple[int, int]) -> tuple[Array, list[str | None]]:
         """An index for each pixel into the names, in which "" is the background and None is unknown."""

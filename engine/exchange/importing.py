@@ -16,7 +16,7 @@ from ..monitor import Monitor
 
 def run(job: ImportLabels, monitor: Monitor) -> Imported:
     tables.driver(Path(job.output))
-    outputs.check(job.output, job.overwrite, [job.dataset])
+    outputs.check([job.output], job.overwrite, [job.dataset])
     samples = datasets.read(job.dataset, job.class_field, monitor, need_images=False)
     found = []
     for sample in monitor.track(samples, len(samples), "Reading the labels"):

@@ -147,3 +147,8 @@ def reproject_shapes(shapes: Any, source: CRS | None, target: CRS | None) -> Any
     if isinstance(shapes, np.ndarray):
         return np.array([reproject_shapes(shape, source, target) for shape in shapes], object)
     return shapely.Polygon()
+
+
+def reproject_ground(ground: shapely.Geometry, source: CRS | None, target: CRS | None) -> shapely.Geometry:
+    """For a large polygon, whose straight edges bend in another CRS."""
+    return reproject_shapes(ground.segmentize(ground.length / 64), source, target)

@@ -17,7 +17,7 @@ from ...jobs import LabelError, Raster, field_text
 from .. import boxes
 from ..boxes import Array
 from ..imagery import dataset
-from ..imagery.ground import reproject_shapes
+from ..imagery.ground import reproject_ground, reproject_shapes
 from ..imagery.scene import Scene
 
 #: GDAL warps only between CRSs, so this stands on both sides where there is none.
@@ -58,10 +58,10 @@ class Codes:
     def footprint_on(self, scene: Scene) -> shapely.Geometry:
         """The ground that this shares with `scene`, in its map units."""
         own, other = self.source, scene.footprint
-        shared = own.footprint.intersection(reproject_shapes(other.segmentize(other.length / 64), scene.crs, own.crs))
+        shared = own.footprint.intersection(reproject_ground(other, scene.crs, own.crs))
         if not shared.area:
             return shapely.Polygon()
-        back = reproject_shapes(shared.segmentize(shared.length / 64), own.crs, scene.crs)
+        back = reproject_ground(shared, own.crs, scene.crs)
         return other if back.area > 0.999 * other.area else other.intersection(shapely.make_valid(back))
 
     def name_of(self, code: float) -> str | None:

@@ -16,7 +16,7 @@ from ... import jobs
 from ...jobs import LabelError, OptionError, Raster
 from .. import outputs
 from ..imagery import dataset
-from ..imagery.ground import reproject_shapes
+from ..imagery.ground import reproject_ground
 from ..imagery.scene import Scene
 from ..monitor import Monitor
 
@@ -33,7 +33,7 @@ def fetch(scene: Scene, year: int | None, monitor: Monitor) -> Raster:
     if year is None and scene.date is None:
         raise OptionError(f"{scene.name} has no date in its tags or its name. Give the harvest year as CDL_YEAR.")
     year = year or int((scene.date or "")[-10:-6])
-    ground = reproject_shapes(scene.footprint.segmentize(scene.footprint.length / 64), scene.crs, CRS)
+    ground = reproject_ground(scene.footprint, scene.crs, CRS)
     if scene.crs is None or not (ground.is_valid and ground.intersects(COVERED)):
         raise LabelError(
             f"{scene.name} isn't in the contiguous United States, which is all that the Cropland Data Layer covers. "

@@ -84,7 +84,8 @@ def read_file(vector: Vector, what: str, field: str | None = None, usual: Sequen
 
 
 def _layer(vector: Vector, what: str, field: str | None, usual: Sequence[str], scenes: Sequence[Scene]) -> Table:
-    table = read_file(vector, what, field, usual)
+    # QGIS's copy holds the chosen field under its usual name.
+    table = read_file(vector, what, field and usual[0] if vector.per_raster else field, usual)
     if not len(table):
         raise LabelError(f"{what} has no features. Draw some, or check its filter and selection.")
     if usual is ZONE_FIELDS and shapely.get_dimensions(table.shapes).max() == 0:

@@ -20,11 +20,8 @@ def check_outputs(job: Predict, more_inputs: Sequence[str] = (), rasters: Sequen
     taken = [job.input.path, *more_inputs, job.model, job.areas.path if job.areas else None]
     for table in filter(None, (job.output, job.output_counts)):
         tables.driver(Path(table))
-    for path in filter(None, (job.output, *rasters)):
-        outputs.check(path, job.overwrite, taken)
-        taken.append(path)
-    if job.output_counts:
-        outputs.check(job.output_counts, job.overwrite or job.append_counts, taken)
+    outputs.check([job.output, *rasters], job.overwrite, taken)
+    outputs.check([job.output_counts], job.overwrite or job.append_counts, [*taken, job.output, *rasters])
 
 
 def each_tile[Done](

@@ -21,7 +21,7 @@ from ...jobs import ImageryError, Raster, StackBands, Stacked
 from .. import boxes, outputs
 from ..boxes import Array
 from ..imagery import dataset, quality
-from ..imagery.ground import WGS84, parse_crs, reproject_shapes
+from ..imagery.ground import WGS84, parse_crs, reproject_ground, reproject_shapes
 from ..imagery.scene import describe_bounds
 from ..imagery.units import REFLECTANCE_SCALE
 from ..monitor import Monitor
@@ -39,7 +39,7 @@ CACHE_BYTES = 256 * 2**20
 def run(job: StackBands, monitor: Monitor) -> Stacked:
     found = list({one.name: one for path in job.inputs for one in products.find(Path(path))}.values())
     files = [band.path for one in found for band in (*one.bands, one.quality)]
-    outputs.check(job.output, job.overwrite, [*job.inputs, *files])
+    outputs.check([job.output], job.overwrite, [*job.inputs, *files])
     roles = _shared_roles(found, monitor)
     names = ", ".join(one.name for one in found)
     with ExitStack() as stack:
@@ -136,7 +136,7 @@ def _grid(found: Sequence[Product], job: StackBands) -> tuple[CRS, Affine, tuple
     crs, transform, _ = grids[0]
 
     def placed(box: shapely.Polygon, source: CRS) -> shapely.Geometry:
-        return reproject_shapes(box.segmentize(box.length / 64), source, crs)
+        return reproject_ground(box, source, crs)
 
     ground = shapely.union_all([placed(box, own) for own, _, box in grids])
     if job.extent:

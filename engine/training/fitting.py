@@ -58,9 +58,7 @@ class Task:
 def begin(job: Train, task: str, inputs: Sequence[jobs.Raster], monitor: Monitor) -> Card | None:
     """Refuse a bad output, and give the card of START_FROM."""
     layers = [layer.path for layer in (*inputs, job.labels, job.areas) if layer]
-    outputs.check(job.output, job.overwrite, [*layers, job.dataset, job.start_from])
-    if job.report:
-        outputs.check(job.report, job.overwrite, [*layers, job.dataset, job.start_from, job.output])
+    outputs.check([job.output, job.report], job.overwrite, [*layers, job.dataset, job.start_from])
     monitor.progress(0, "Reading the labels", None if job.epochs else job.minutes * 60)
     return model_file.read(job.start_from, task) if job.start_from else None
 

@@ -13,17 +13,7 @@ LINE = re.compile(r"\s*([-+.,\deE]+[ \t]+){8}(?![-+.,\deE]+[ \t]*(\n|$))(\S*[^\s
 
 
 def claim(folder: Folder) -> list[Path]:
-    texts = folder.label_files(".txt")
-    if folder.label_files(".yaml", ".yml") and folder.chosen:
-        texts = [file for file in folder.files if file.suffix.lower() == ".txt"]
-
-    def is_dota(file: Path) -> bool:
-        return bool(HEADER.match(head := folder.head(file)) or LINE.match(head))
-
-    claimed = {file.parent for file in texts[:: len(texts) // 200 + 1] if is_dota(file)}
-    return [
-        file for file in texts if (claimed and folder.named(file.stem)) or (file.parent in claimed and is_dota(file))
-    ]
+    return folder.text_files(lambda head: HEADER.match(head) or LINE.match(head))
 
 
 def read(files: list[Path], folder: Folder) -> list[Sample]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
 from ....jobs import LabelError
@@ -42,6 +42,18 @@ class Folder:
 
     def label_files(self, *suffixes: str) -> list[Path]:
         return [file for file in ([self.chosen] if self.chosen else self.files) if file.suffix.lower() in suffixes]
+
+    def text_files(self, recognised: Callable[[str], object]) -> list[Path]:
+        """The files of a format with one for each image, given the test of a file's head. Empty ones count too."""
+        texts = self.label_files(".txt")
+        if self.label_files(".yaml", ".yml") and self.chosen:
+            texts = [file for file in self.files if file.suffix.lower() == ".txt"]
+        claimed = {file.parent for file in texts[:: len(texts) // 200 + 1] if recognised(self.head(file))}
+        return [
+            file
+            for file in texts
+            if (claimed and self.named(file.stem)) or (file.parent in claimed and recognised(self.head(file)))
+        ]
 
     def head(self, file: Path) -> str:
         """Enough of a file to tell its format."""

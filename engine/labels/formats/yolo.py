@@ -21,16 +21,7 @@ OVERHANG = 0.6
 
 
 def claim(folder: Folder) -> list[Path]:
-    texts = folder.label_files(".txt")
-    if folder.label_files(".yaml", ".yml") and folder.chosen:
-        texts = [file for file in folder.files if file.suffix.lower() == ".txt"]
-    claimed = {file.parent for file in texts[:: len(texts) // 200 + 1] if LINE.match(folder.head(file))}
-    return [
-        file
-        for file in texts
-        if file.name.lower() not in NAME_LISTS
-        and ((claimed and folder.named(file.stem)) or (file.parent in claimed and LINE.match(folder.head(file))))
-    ]
+    return [file for file in folder.text_files(LINE.match) if file.name.lower() not in NAME_LISTS]
 
 
 def read(files: list[Path], folder: Folder) -> list[Sample]:
