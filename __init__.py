@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from .engine.api import (
         detect,
         evaluate,
+        export_model,
         export_tiles,
         import_labels,
         segment,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "detect",
     "evaluate",
+    "export_model",
     "export_tiles",
     "import_labels",
     "segment",

@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args
 
@@ -57,6 +57,10 @@ class EngineError(OrthoscoutError):
     """The engine is missing, broken, or stopped unexpectedly."""
 
 
+class MissingPartError(OrthoscoutError):
+    """The job needs a part of the engine that isn't installed."""
+
+
 class CancelledError(OrthoscoutError):
     """The user stopped the job before it had a result."""
 
@@ -76,6 +80,8 @@ class Option:
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
     advanced: bool = True
+    #: For a file, what its dialog offers.
+    file_filter: str = ""
 
 
 def option(default: object, *args: Any, **kwargs: Any) -> Any:
@@ -237,8 +243,39 @@ class Train(LabelJob, ModelJob):
         "Train for this many passes over the labelled objects or ground, however long that takes, in place of MINUTES.",
         limits=(1, 100_000),
     )
+    backbone: str | None = option(
+        None,
+        "Backbone",
+        "The pretrained part. yolov1 takes vgg16-bn or mobilenetv3. prithvi-frcnn takes prithvi-2-tiny, "
+        "prithvi-1-100m, prithvi-2-300m, dinov2-small, vit-tiny or the name of a ViT in timm. Left empty, the first.",
+    )
+    weights: str | None = option(
+        None,
+        "The backbone's weights",
+        "A file to use in place of the download. Only tensors are read from it.",
+        file_filter="Weights (*.safetensors *.pt *.pth);;All files (*)",
+    )
+    from_scratch: bool = option(False, "Start from random weights", "Needs far more labels and time.")
+    freeze_backbone: bool = option(False, "Freeze the backbone", "Trains only the layers after it, which is quicker.")
     credit: str | None = option(None, "Credit", "Who made the imagery and the labels. Stored in the model.")
     licence: str | None = option(None, "Licence", "The terms of the training data. Stored in the model.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        offered = catalogue.ARCHITECTURES[self.architecture].backbones
+        chosen = [name.upper() for name in ("backbone", "weights", "from_scratch") if getattr(self, name)]
+        if self.start_from and chosen:
+            raise OptionError(f"START_FROM brings its own backbone and weights, so leave out {chosen[0]}.")
+        if not (offered or self.start_from) and (self.backbone or self.weights or self.freeze_backbone):
+            raise OptionError(f"{self.architecture} has no pretrained backbone to choose, load or freeze.")
+        if self.backbone and not catalogue.weights(self.architecture, self.backbone):
+            raise OptionError(
+                f"BACKBONE for {self.architecture} is one of {', '.join(offered)}; not '{self.backbone}'."
+            )
+        if self.from_scratch and (self.weights or self.freeze_backbone):
+            raise OptionError(
+                "FROM_SCRATCH leaves no weights to load or freeze. Leave out WEIGHTS and FREEZE_BACKBONE."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,12 +283,21 @@ class TrainDetector(Train):
     architecture: str = option(
         catalogue.DEFAULT_DETECTOR, "Architecture", "The network to train.", choices=catalogue.names("detect")
     )
+    boxes: str = option(
+        "auto",
+        "Boxes",
+        "oriented boxes turn to fit each object, and keep ships or cars side by side apart. They are learned from "
+        "rotated rectangles or outlines. auto takes them when the labels are rotated rectangles.",
+        choices=("auto", "upright", "oriented"),
+    )
     optional_bands: str | None = option(
         None, "Bands that it should also work without", "For example nir. They are hidden for part of the training."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.boxes == "oriented" and not catalogue.ARCHITECTURES[self.architecture].orients:
+            raise OptionError(f"{self.architecture} gives only upright boxes. Choose {catalogue.DEFAULT_DETECTOR}.")
         self.check_labels()
 
 
@@ -311,9 +357,40 @@ class TrainSegmenter(Train):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Predict(ModelJob):
-    input: Raster
+class UsesModel(Job):
     model: str
+    class_names: str | None = option(
+        None,
+        "Class names of an ONNX model",
+        "In the model's order, with commas between, if its file doesn't name them.",
+    )
+    tile_size: int | None = option(
+        None, "Tile size of an ONNX model (pixels)", "If its file doesn't fix one.", limits=(32, 4096)
+    )
+    layout: str = option(
+        "auto",
+        "Layout of an ONNX model",
+        "What its outputs hold. auto tells from its metadata and their shapes.",
+        choices=("auto", "yolov5", "yolov8", "oriented", "end-to-end", "end-to-end-oriented", "semantic"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DescribeModel(UsesModel):
+    output: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportModel(Job):
+    model: str
+    tile_size: int | None = option(
+        None, "Tile size (pixels)", "Left empty, 512, or the size that the architecture needs.", limits=(128, 4096)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict(UsesModel, ModelJob):
+    input: Raster
     #: West, south, east and north, in the raster's coordinates.
     extent: tuple[float, ...] | None = None
     zone_field: str | None = None
@@ -477,8 +554,9 @@ class Evaluate(Job):
     compare: str = option(
         "auto",
         "Compare as",
-        "auto takes points if either side has them, boxes if the results are rectangles, and otherwise masks.",
-        choices=("auto", "boxes", "points", "masks"),
+        "auto takes points if either side has them, boxes if the results are upright rectangles, "
+        "oriented if they are turned ones, and otherwise masks.",
+        choices=("auto", "boxes", "oriented", "points", "masks"),
     )
     confidence: float | None = option(
         None, "Confidence", "Count only results that score this or more. AP still ranks them all.", limits=(0, 100)
@@ -633,6 +711,17 @@ class Exported:
 
 
 @dataclass(frozen=True)
+class Described:
+    #: A model's card, as JSON.
+    card: str
+
+
+@dataclass(frozen=True)
+class ExportedModel:
+    output: str
+
+
+@dataclass(frozen=True)
 class Score:
     """Of one class, or with no name of all. Amounts are objects, or for masks square metres."""
 
@@ -675,7 +764,7 @@ class Score:
 class Evaluated:
     output: str | None
     report: str | None
-    #: boxes, points or masks.
+    #: boxes, oriented, points or masks.
     compared: str
     #: Overall, and then for each class.
     scores: tuple[Score, ...]
@@ -685,7 +774,9 @@ class Evaluated:
 
 #: The columns of each result, in order.
 _ORIGIN = {"source": str, "date": str, "model": str, "zone": str}
-OBJECT_FIELDS = {"class": str, "score": float, "length_m": float, "width_m": float, "area_m2": float, **_ORIGIN}
+_MEASURES = {"class": str, "score": float, "length_m": float, "width_m": float, "area_m2": float}
+OBJECT_FIELDS = {**_MEASURES, **_ORIGIN}
+ORIENTED_FIELDS = {**_MEASURES, "azimuth": float, **_ORIGIN}
 REGION_FIELDS = {"class": str, "score": float, "area_m2": float, **_ORIGIN}
 COUNT_FIELDS = {**_ORIGIN, "class": str, "count": int, "seen": float}
 COVER_FIELDS = {**COUNT_FIELDS, "area_ha": float, "masked_ha": float}
@@ -706,11 +797,8 @@ def class_colour(index: int) -> tuple[int, ...]:
 
 
 Event = Log | Progress | Metrics | Checkpoint
-Result = Trained | Detected | Segmented | Stacked | Imported | Exported | Evaluated
-AnyJob = TrainDetector | TrainSegmenter | Detect | Segment | StackBands | ImportLabels | ExportTiles | Evaluate
-_MESSAGES = {
-    kind.__name__: kind for kind in (Raster, Vector, Count, Cover, Score, Failed, *get_args(AnyJob | Event | Result))
-}
+Result = Trained | Detected | Segmented | Stacked | Imported | Exported | Evaluated | Described | ExportedModel
+_MESSAGES = {name: kind for name, kind in globals().items() if isinstance(kind, type) and is_dataclass(kind)}
 CANCEL = "cancel"
 IDLE_EXIT_CODE = 75
 #: OpenVINO, NNCF and the hub's client report usage unless these are set before they are imported.

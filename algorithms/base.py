@@ -17,6 +17,7 @@ from qgis.core import (
     QgsProcessingParameterCrs,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterNumber,
     QgsProcessingParameterString,
@@ -135,6 +136,8 @@ class Algorithm(QgsProcessingAlgorithm):
             arguments = name.upper(), self.tr(option.label)
             if option.choices:
                 parameter = QgsProcessingParameterEnum(*arguments, option.choices, False, default, False, True)
+            elif option.file_filter:
+                parameter = QgsProcessingParameterFile(*arguments, optional=True, fileFilter=option.file_filter)
             elif kind is bool:
                 parameter = QgsProcessingParameterBoolean(*arguments, default)
             elif option.limits:
@@ -153,11 +156,12 @@ class Algorithm(QgsProcessingAlgorithm):
             float: self.parameterAsDouble,
             bool: self.parameterAsBoolean,
         }
-        return {
-            name: read[kind](parameters, name.upper(), context)
-            for name, kind, _, _ in jobs.options(job)
-            if self.parameterAsString(parameters, name.upper(), context).strip()
-        }
+        values = {}
+        for name, kind, _, option in jobs.options(job):
+            if self.parameterAsString(parameters, name.upper(), context).strip():
+                value = read[kind](parameters, name.upper(), context)
+                values[name] = str(Path(value).absolute()) if option.file_filter else value
+        return values
 
 
 @contextmanager

@@ -38,7 +38,7 @@ class Prediction(Algorithm):
     def initAlgorithm(self, _: Any = None) -> None:
         tr = self.tr
         self.add(QgsProcessingParameterRasterLayer(self.INPUT, tr("Imagery")), tr("The raster to search."))
-        self.add_model(self.MODEL, tr("Model"), self.task, tr("A model file, or the name of one in your library."))
+        self.add_model(self.MODEL, tr("Model"), self.task, tr("A model file, an ONNX file, or a name in your library."))
         self.add(
             QgsProcessingParameterExtent(self.EXTENT, tr("Extent"), optional=True),
             tr("Look only here. A web layer needs this or areas."),
@@ -67,14 +67,13 @@ class Prediction(Algorithm):
         )
 
     def read_layers(self, parameters: Parameters, context: QgsProcessingContext) -> None:
-        layer = self.parameterAsRasterLayer(parameters, self.INPUT, context)
-        if layer is None:
-            raise jobs.ImageryError(self.invalidRasterError(parameters, self.INPUT))
         self._imagery = self.imagery(parameters, context)
+        if not self._imagery:
+            raise jobs.ImageryError(self.invalidRasterError(parameters, self.INPUT))
         areas = self.parameterAsSource(parameters, self.AREAS, context)
         field = self.parameterAsString(parameters, self.ZONE_FIELD, context)
         self._areas = None if areas is None else vectors.Drawn(areas, field, jobs.ZONE_FIELDS, context)
-        extent = self.parameterAsExtent(parameters, self.EXTENT, context, layer.crs())
+        extent = self.parameterAsExtent(parameters, self.EXTENT, context, self._imagery[0].crs)
         self._extent = None if extent.isNull() else extent
         self._crs = self.output_crs(parameters, context, self._imagery[0].crs)
         inputs = [self.INPUT, self.MORE_INPUTS, self.AREAS, self.MODEL]
@@ -90,7 +89,8 @@ class Prediction(Algorithm):
     ) -> Any:
         """Run the job. Its features go to a file in `folder`, in the imagery's CRS."""
         model = model_file.locate(self.parameterAsString(parameters, self.MODEL, context))
-        card = model_file.read(model, self.task)
+        if not model_file.is_onnx(model):
+            model_file.read(model, self.task)
         box = self._extent
         settings: Parameters = {
             "model": model,
@@ -101,15 +101,18 @@ class Prediction(Algorithm):
             **self.options(self.job, parameters, context),
             **more,
         }
-        web_metres = settings.get("resolution") or (card.resolution and card.resolution / min(card.shrink, 2))
+
+        def wanted(imagery: rasters.Imagery) -> tuple[QgsGeometry | None, float | None]:
+            reading = {name: settings[name] for name, *_ in jobs.options(jobs.DescribeModel) if name in settings}
+            card = running.card(jobs.DescribeModel(model=model, **reading), feedback)
+            metres = settings.get("resolution") or (card.resolution and card.resolution / min(card.shrink, 2))
+            return self._ground(imagery, context), metres
 
         def make_job(inputs: tuple[jobs.Raster, ...]) -> jobs.Job:
             others: Parameters = {"more_inputs": inputs[1:]} if len(inputs) > 1 else {}
             return self.job(input=inputs[0], **settings, **others)
 
-        result = running.run(
-            make_job, self._imagery, lambda one: (self._ground(one, context), web_metres), folder, feedback
-        )
+        result = running.run(make_job, self._imagery, wanted, folder, feedback)
         library.remember(model)
         return result
 

@@ -6,6 +6,7 @@ from qgis.PyQt.QtGui import QIcon
 from .base import ICON
 from .detect import DetectObjects
 from .evaluate import Evaluate
+from .exportmodel import ExportModel
 from .exporttiles import ExportTiles
 from .importlabels import ImportLabels
 from .segment import Segment
@@ -23,6 +24,7 @@ ALGORITHMS = (
     Evaluate,
     ImportLabels,
     ExportTiles,
+    ExportModel,
     SetUpEngine,
 )
 

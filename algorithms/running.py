@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
 from qgis.core import QgsGeometry, QgsProcessingFeedback
 
 from .. import jobs
 from ..bridge import network, process, provider_copy
 from ..bridge.rasters import Imagery
+from ..models import card as model_file
 
 #: Processing logs each change of the progress text, so the time left is given only now and then.
 TIME_LEFT_EVERY = 0.1
@@ -16,6 +18,11 @@ TIME_LEFT_EVERY = 0.1
 
 def plain(job: jobs.Job, feedback: QgsProcessingFeedback) -> jobs.Result:
     return process.run(job, _reporter(feedback), feedback.isCanceled, network.proxy_variables())
+
+
+def card(job: jobs.DescribeModel, feedback: QgsProcessingFeedback) -> model_file.Card:
+    """Only the engine can read an ONNX file."""
+    return model_file.loads(cast(jobs.Described, plain(job, feedback)).card, job.model)
 
 
 def run(

@@ -10,26 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..bridge import install
+from ..tools import peers
 from ..tools.places import ROOT, STATE
 
 WORK = STATE / "bench"
 WORK.mkdir(parents=True, exist_ok=True)
 AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-PEERS = (
-    "sahi==0.12.8",
-    "ultralytics==8.4.190",
-    "onnx",
-    "onnxslim",
-    "onnxruntime",
-    "openvino",
-    "rasterio",
-    "pyogrio",
-    "scikit-learn",
-    "safetensors",
-    "pycocotools",
-)
-QUIET_PEERS = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(WORK)}
 
 type Command = Sequence[object]
 
@@ -45,7 +31,7 @@ class Run:
 def run(command: Command, variables: Mapping[str, str] | None = None) -> Run:
     with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
-        settings = {"cwd": WORK, "env": {**os.environ, **QUIET_PEERS, **(variables or {})}}
+        settings = {"cwd": WORK, "env": {**os.environ, **peers.QUIET, **(variables or {})}}
         # A child's peak starts from its parent's, so a small process stands between.
         launcher = [sys.executable, "-I", "-S", Path(__file__).with_name("peak.py")]
         code = subprocess.call([*launcher, *map(str, command)], stdout=output, stderr=log, **settings)
@@ -66,16 +52,7 @@ def qgis_process(algorithm: str, **parameters: object) -> Command:
 
 
 def peer(script: str, *arguments: object) -> Command:
-    """A script of `peers/`, in an environment of their own."""
-    folder = STATE / "peers"
-    stamp = folder / "done"
-    if not stamp.exists() or stamp.read_text() != str(PEERS):
-        subprocess.run(
-            [install.uv(), "venv", "-q", "--allow-existing", "--no-project", "--python", "3.14", folder], check=True
-        )
-        subprocess.run([install.uv(), "pip", "install", "-q", "--compile", "--python", folder, *PEERS], check=True)
-        stamp.write_text(str(PEERS))
-    return [folder / "bin" / "python", Path(__file__).parent / "peers" / script, *arguments]
+    return [peers.python(), Path(__file__).parent / "peers" / script, *arguments]
 
 
 def alternate(commands: Mapping[str, Command], rounds: int = 3) -> dict[str, Run]:

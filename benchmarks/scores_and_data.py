@@ -1,4 +1,4 @@
-"""Ten classes, the starter models, and the time of `evaluate` and `exporttiles`."""
+"""The starter models, and the time of `evaluate` and `exporttiles`."""
 
 import json
 import shutil
@@ -12,30 +12,6 @@ from ..models import card as model_file
 from ..tools.places import DATA
 from . import aircraft, cover, open_data
 from .harness import WORK, alternate, benchmark, cli, peer, qgis_process, report, run
-
-
-@benchmark
-def nwpu() -> None:
-    """NWPU's ten classes for 20 minutes."""
-    model, val = WORK / "nwpu.orthoscout", DATA / "nwpu" / "val"
-    run(
-        cli(
-            "traindetector",
-            "--dataset",
-            DATA / "nwpu" / "train",
-            "--minutes",
-            20,
-            "-o",
-            model,
-            "--report",
-            WORK / "nwpu.html",
-        )
-    )
-    truth = api.import_labels(val, boxes_only=True, output=WORK / "truth.gpkg", overwrite=True).output
-    overall, *each = api.evaluate(open_data.detected(model, sorted(val.rglob("*.jpg")), confidence=0.02), truth).scores
-    report(
-        "NWPU, 20 minutes", {"mAP50": overall.ap50, **{score.class_name: score.ap50 for score in each}}, "mAP50 0.92"
-    )
 
 
 @benchmark

@@ -12,6 +12,7 @@ from ..models import card
 from ..models.card import SUFFIX
 
 FILE_FILTER = f"Orthoscout models (*{SUFFIX})"
+RUNNABLE_FILTER = f"Models (*{SUFFIX} *{card.ONNX_SUFFIX})"
 #: QGIS refuses a value that no filter matches, such as the name of a starter model.
 ANY_FILE_FILTER = f"{FILE_FILTER};;All files (*)"
 RECENT_KEY, RECENT_COUNT = "orthoscout/recentModels", 20

@@ -16,6 +16,8 @@ from ..jobs import (
     Evaluated,
     Event,
     Exported,
+    ExportedModel,
+    ExportModel,
     ExportTiles,
     Imported,
     ImportLabels,
@@ -112,6 +114,11 @@ def export_tiles(
     `options` are the other fields of `jobs.ExportTiles`, such as `format`, `tile_size` and `overlap`.
     """
     return _run(ExportTiles, inputs=_rasters(input), labels=labels, output=output, **options)
+
+
+def export_model(model: Location, *, output: Location, **options: Any) -> ExportedModel:
+    """Save a model as one ONNX file. `options` are the other fields of `jobs.ExportModel`."""
+    return _run(ExportModel, model=model, output=output, **options)
 
 
 def _run(

@@ -1,7 +1,7 @@
 """Boxes as (N, 4) arrays of xmin, ymin, xmax, ymax, in any one space."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,20 +18,56 @@ class Objects:
     boxes: Array
     classes: Array
     scores: Array
+    #: Oriented boxes or outlines, which `boxes` then only enclose.
+    shapes: Array | None = None
+    #: (N, 4): the window in which each was found.
+    views: Array | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, index: Array | slice) -> Self:
-        return type(self)(self.boxes[index], self.classes[index], self.scores[index])
+        return replace(self, **{name: column[index] for name, column in self._columns.items()})
 
     @classmethod
     def join(cls, parts: Sequence[Objects]) -> Self:
-        return cls(
-            np.concatenate([np.empty((0, 4)), *(part.boxes for part in parts)]),
-            np.concatenate([np.empty(0, int), *(part.classes for part in parts)]),
-            np.concatenate([np.empty(0), *(part.scores for part in parts)]),
+        filled = [part._columns for part in parts if len(part)]
+        if not filled:
+            return cls(np.empty((0, 4)), np.empty(0, int), np.empty(0))
+        return cls(**{name: np.concatenate([part[name] for part in filled]) for name in filled[0]})
+
+    @property
+    def geometry(self) -> Array:
+        return polygons(self.boxes) if self.shapes is None else self.shapes
+
+    def with_shapes(self, shapes: Array) -> Self:
+        return replace(self, boxes=shapely.bounds(shapes).reshape(-1, 4), shapes=shapes)
+
+    def transformed(self, transform: Affine) -> Self:
+        """`transform` mustn't rotate."""
+        return replace(
+            self,
+            boxes=transformed(transform, self.boxes),
+            shapes=None if self.shapes is None else moved(transform, self.shapes),
+            views=None if self.views is None else transformed(transform, self.views),
         )
+
+    def iou(self, other: Objects) -> Array:
+        """Row by row."""
+        if self.shapes is None and other.shapes is None:
+            return iou(self.boxes, other.boxes)
+        first, second = self.geometry, other.geometry
+        shared = shapely.area(shapely.intersection(first, second))
+        return shared / np.maximum(shapely.area(first) + shapely.area(second) - shared, np.finfo(float).tiny)
+
+    def overlaps(self, other: Objects) -> tuple[Array, Array, Array]:
+        """Every pair that may touch: its index here, its index in `other`, and its intersection over union."""
+        i, j = shapely.STRtree(other.geometry).query(self.geometry)
+        return i, j, self[i].iou(other[j])
+
+    @property
+    def _columns(self) -> dict[str, Array]:
+        return {name: column for name, column in vars(self).items() if column is not None}
 
 
 def centres(boxes: Array) -> Array:
@@ -58,6 +94,10 @@ def apply(transform: Affine, points: Array) -> Array:
     return points @ np.array([[a, d], [b, e]]) + (c, f)
 
 
+def moved(transform: Affine, shapes: Array) -> Array:
+    return shapely.transform(shapes, lambda points: apply(transform, points))
+
+
 def transformed(transform: Affine, boxes: Array) -> Array:
     """`boxes` through a transform that scales, flips and shifts, but doesn't rotate."""
     return np.sort(apply(transform, boxes.reshape(-1, 2, 2)), axis=1).reshape(-1, 4)
@@ -66,12 +106,6 @@ def transformed(transform: Affine, boxes: Array) -> Array:
 def outline(to_map: Affine, shape: tuple[int, int]) -> shapely.Polygon:
     """The ground of an array of `shape` (rows, columns)."""
     return shapely.box(*transformed(to_map, np.array([[0, 0, *shape[::-1]]], float))[0])
-
-
-def overlaps(first: Array, second: Array) -> tuple[Array, Array, Array]:
-    """Every touching pair: its index in `first`, its index in `second`, and its intersection over union."""
-    i, j = shapely.STRtree(polygons(second)).query(polygons(first))
-    return i, j, iou(first[i], second[j])
 
 
 def iou(a: Array, b: Array) -> Array:

@@ -70,6 +70,9 @@ def parser() -> argparse.ArgumentParser:
 
     summary = "Cut labelled imagery into a data set of tiles."
     _add_labels(command(api.export_tiles, jobs.ExportTiles, summary, "a new or empty folder"))
+
+    export = command(api.export_model, jobs.ExportModel, "Save a model as one ONNX file.", "the file, NAME.onnx")
+    export.add_argument("model", metavar="MODEL", help="a model file, or a name in the library")
     return root
 
 
@@ -88,7 +91,7 @@ def _add_training(command: argparse.ArgumentParser) -> None:
 
 
 def _add_prediction(command: argparse.ArgumentParser) -> None:
-    command.add_argument("-m", "--model", required=True, help="a model file, or a name in the library")
+    command.add_argument("-m", "--model", required=True, help="a model file, an ONNX file, or a name in the library")
     command.add_argument("--extent", nargs=4, type=float, metavar=EDGES, help="where to look, in the raster's CRS")
     command.add_argument("--areas", help=f"polygons of zones to look and count in: {LAYER}")
     command.add_argument("--zone-field", help="the field of AREAS that names each zone (default: zone or name)")

@@ -19,6 +19,8 @@ MODULES: dict[type[Job], str] = {
     jobs.Evaluate: ".evaluation.job",
     jobs.ImportLabels: ".exchange.importing",
     jobs.ExportTiles: ".exchange.exporting",
+    jobs.DescribeModel: ".prediction.opening",
+    jobs.ExportModel: ".onnx.exporting",
 }
 
 
@@ -41,8 +43,10 @@ def _resolved(job: Job, monitor: Monitor) -> Job:
         job = replace(job, start_from=locate(job.start_from))
     if isinstance(job, jobs.LabelJob):
         job = replace(job, inputs=tuple(stack.as_raster(raster, monitor) for raster in job.inputs))
+    if isinstance(job, jobs.UsesModel | jobs.ExportModel):
+        job = replace(job, model=locate(job.model))
     if isinstance(job, jobs.Predict):
-        job = replace(job, model=locate(job.model), input=stack.as_raster(job.input, monitor))
+        job = replace(job, input=stack.as_raster(job.input, monitor))
     if isinstance(job, jobs.Segment):
         job = replace(job, more_inputs=tuple(stack.as_raster(raster, monitor) for raster in job.more_inputs))
     return job

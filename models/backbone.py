@@ -8,7 +8,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from ..jobs import ModelError
+from . import pretrained as weights
 
 RGB = ("red", "green", "blue")
 IMAGENET_MEAN, IMAGENET_DEVIATION = 0.45, 0.225
@@ -23,14 +23,11 @@ class Backbone(nn.Module):
         with torch.device("meta" if pretrained else "cpu"):
             source: Any = timm.create_model("mobilenetv3_large_100")
         if pretrained:
-            try:
-                source.load_state_dict(pretrained, assign=True)
-            except RuntimeError as error:
-                raise ModelError(f"The pretrained weights aren't MobileNetV3's: {error}") from error
+            weights.fill(source, pretrained, "mobilenetv3")
         for stage in source.blocks[1:5]:
             for block in stage:
                 _fix_gate(block)
-        first = nn.Sequential(_for_bands(source.conv_stem, roles), source.bn1, source.blocks[0])
+        first = nn.Sequential(for_bands(source.conv_stem, roles), source.bn1, source.blocks[0])
         # Standardising inside the first layer spares a pass over every pixel.
         weight = source.conv_stem.weight.data.div_(IMAGENET_DEVIATION)
         source.bn1.running_mean += IMAGENET_MEAN * weight.sum((1, 2, 3))
@@ -47,8 +44,8 @@ class Backbone(nn.Module):
         return maps[1:]
 
 
-def unit(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+def unit(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
@@ -75,7 +72,7 @@ def _fix_gate(block: Any) -> None:
     block.se = nn.Identity()
 
 
-def _for_bands(first: nn.Conv2d, roles: Sequence[str]) -> nn.Conv2d:
+def for_bands(first: nn.Conv2d, roles: Sequence[str]) -> nn.Conv2d:
     """An RGB convolution for any bands. Colours keep their filters, and other bands start as faint brightness."""
     weight = first.weight.detach()
     grey = weight.sum(1)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -11,14 +12,15 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from ..jobs import ModelError, home
-from .catalogue import TRAINERS
+from .catalogue import TRAINERS, USERS
 
 FORMAT = 1
-SUFFIX = ".orthoscout"
+SUFFIX, ONNX_SUFFIX = ".orthoscout", ".onnx"
 CARD, WEIGHTS, GRAPH, GRAPH_WEIGHTS = "card.json", "weights.safetensors", "graph.xml", "graph.bin"
 STARTERS = Path(__file__).parent / "starters"
 MAX_CARD_BYTES = 2**24
 MAX_MEMBER_BYTES = 2**32
+MIN_WINDOW_PX, MAX_WINDOW_PX = 32, 4096
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Class:
 class Card:
     task: str
     architecture: str
+    backbone: str = ""
     classes: tuple[Class, ...]
     bands: tuple[Band, ...]
     eight_bit: bool
@@ -85,6 +88,13 @@ class Card:
     outlines: bool = False
     #: Whether a detector gives points. It finds each as a box of the size that its classes state.
     points: bool = False
+    #: Whether a detector's boxes are turned to fit their objects.
+    oriented: bool = False
+    #: The rows and columns of its input, where those are fixed. Otherwise they are any multiples of `stride`.
+    window: tuple[int, ...] = ()
+    stride: int = 16
+    #: For an imported detector: the IoU above which its own tools take two boxes of a class for one.
+    overlap: float | None = None
     #: For a model that is only safe on some imagery: west, south, east and north in degrees, and first and last MM-DD.
     place: tuple[float, ...] = ()
     season: tuple[str, ...] = ()
@@ -102,6 +112,8 @@ class Card:
         if self.resolution is not None:
             positive.append(self.resolution)
         whole = self.classes and self.bands and self.levels and len(self.place) in {0, 4} and self.backgrounds >= 0
+        whole = whole and len(self.window) in {0, 2} and self.stride in {16, 32, 64}
+        whole = whole and all(MIN_WINDOW_PX <= side <= MAX_WINDOW_PX for side in self.window)
         if not (whole and min(positive) > 0 and 0 <= self.threshold <= 1):
             raise ValueError("a value in its card is out of range")
 
@@ -128,36 +140,59 @@ def library() -> Path:
 
 def locate(model: str) -> str:
     """The file for a MODEL: a path, or the name of one of the user's models or of a starter model."""
-    places = Path(model), library() / f"{model}{SUFFIX}", STARTERS / f"{model}{SUFFIX}"
+    own = (library() / f"{model}{suffix}" for suffix in (SUFFIX, ONNX_SUFFIX))
+    places = Path(model), *own, STARTERS / f"{model}{SUFFIX}"
     return next((str(place.absolute()) for place in places if place.is_file()), model)
+
+
+def is_onnx(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ONNX_SUFFIX
 
 
 def write(path: Path, card: Card, members: Mapping[str, bytes]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(CARD, json.dumps({"format": FORMAT, **asdict(card)}, indent=1, ensure_ascii=False))
+        archive.writestr(CARD, dumps(card))
         for name, content in members.items():
             archive.writestr(name, content)
 
 
 def read(path: str | Path, task: str | None = None) -> Card:
+    name = Path(path).name
     if Path(path).suffix.lower() in {".pt", ".pth", ".pkl", ".ckpt"}:
         raise ModelError(
-            f"{Path(path).name} is a Python pickle, which can run code when opened, so it is never loaded. "
-            f"Choose an {SUFFIX} file made by Orthoscout."
+            f"{name} is a Python pickle, which can run code when opened, so it is never loaded. If it is an "
+            f"Ultralytics model that you trust, run `yolo export model={shlex.quote(name)} format=onnx` "
+            "and choose the ONNX file."
         )
+    if is_onnx(path):
+        raise ModelError(f"{name} is an ONNX file, which can only predict. Choose an {SUFFIX} file.")
+    card = loads(member(path, CARD, MAX_CARD_BYTES), path)
+    check_task(card.task, task, path)
+    return card
+
+
+def dumps(card: Card) -> str:
+    return json.dumps({"format": FORMAT, **asdict(card)}, indent=1, ensure_ascii=False)
+
+
+def loads(text: str | bytes, path: str | Path) -> Card:
     try:
-        values = json.loads(member(path, CARD, MAX_CARD_BYTES))
+        values = json.loads(text)
         if values["format"] > FORMAT:
             raise ModelError(
                 f"{Path(path).name} was saved by a newer Orthoscout (format {values['format']}; "
                 f"this one reads {FORMAT}). Update the plugin."
             )
-        card: Card = _typed(Card, values)
+        return _typed(Card, values)
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
         raise damaged(path, f"its card can't be read: {error}") from error
-    if task and card.task != task:
-        raise ModelError(f"{Path(path).name} is a model for '{card.task}'. Choose one made by {TRAINERS[task]}.")
-    return card
+
+
+def check_task(own: str, wanted: str | None, path: str | Path) -> None:
+    if wanted and own != wanted:
+        raise ModelError(
+            f"{Path(path).name} is a model for {USERS.get(own, own)}. Choose one made by {TRAINERS[wanted]}."
+        )
 
 
 def member(path: str | Path, name: str, limit: int = MAX_MEMBER_BYTES) -> bytes:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 lazy import nncf
 
 from .backbone import fold_batch_norms
-from .card import GRAPH, GRAPH_WEIGHTS
+from .card import GRAPH, GRAPH_WEIGHTS, Card
 from .network import Network
 
 
@@ -23,8 +23,8 @@ class Template:
     Tracing takes seconds and filling in weights takes a moment, so a run traces once and can then save at any time.
     """
 
-    def __init__(self, network: Network, bands: int, stride: int) -> None:
-        network = _fused(network)
+    def __init__(self, network: Network, card: Card) -> None:
+        network = fused(network)
         state = {name: value for name, value in network.state_dict().items() if value.is_floating_point()}
         self._names = names = list(state)
 
@@ -32,18 +32,18 @@ class Template:
             def forward(self, image: Tensor, weights: list[Tensor]) -> Any:
                 return torch.func.functional_call(network, dict(zip(names, weights, strict=True)), image)
 
-        image = torch.zeros(1, bands, 6 * stride, 8 * stride)
-        sides = {axis: stride * torch.export.Dim(f"cells{axis}", min=2) for axis in (2, 3)}
+        image = torch.zeros(1, card.channels, *card.window or (6 * card.stride, 8 * card.stride))
+        sides = {axis: card.stride * torch.export.Dim(f"cells{axis}", min=2) for axis in (2, 3) if not card.window}
         with torch.no_grad():
             program = torch.export.export(
                 Weightless(), (image, list(state.values())), dynamic_shapes=(sides, [None] * len(names))
             )
         self._graph = openvino.convert_model(program)
-        self._graph.reshape({0: [1, bands, -1, -1]})
+        self._graph.reshape({0: [1, card.channels, *(card.window or (-1, -1))]})
 
     def fill(self, network: Network) -> openvino.Model:
         graph = self._graph.clone()
-        state = _fused(network).state_dict()
+        state = fused(network).state_dict()
         image, *slots = graph.get_parameters()
         for slot, name in zip(slots, self._names, strict=True):
             value = openvino.op.Constant(state[name].contiguous().numpy())
@@ -54,7 +54,7 @@ class Template:
         return filled
 
 
-def _fused(network: Network) -> Network:
+def fused(network: Network) -> Network:
     """A copy with far fewer operations to trace."""
     network = copy.deepcopy(network).cpu().eval().to(memory_format=torch.contiguous_format)
     fold_batch_norms(network)

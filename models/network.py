@@ -39,6 +39,8 @@ class BoxBatch(Batch):
     classes: Tensor
     #: (N, M), 0 to 1: how exact each box is. Turning a crop by an odd angle leaves only an estimate.
     trust: Tensor
+    #: (N, M): the radians by which an oriented box is turned about its centre, clockwise as the image is seen.
+    angles: Tensor
 
 
 @dataclass(frozen=True)
@@ -60,37 +62,64 @@ class Network(nn.Module):
     """`forward` decodes, and its scores run from 0 to 1.
 
     A detector gives boxes (N, K, 4) in input pixels and scores (N, K, classes), and learns from a `BoxBatch`.
+    Oriented boxes have their angle as a fifth number.
     A segmenter gives scores (N, classes, rows, columns), then those of outlines if it has them, from a `MaskBatch`.
     """
 
-    #: The last layer. Its channels are `leading_outputs` that belong to no class, then one for each class.
-    output: nn.Conv2d
-    leading_outputs = 0
+    #: The last layers. Each has `output_groups` groups of channels: `leading_outputs` of no class, then each class's.
+    output: nn.Module
+    leading_outputs, output_groups = 0, 1
     learns_from: type[Batch]
+    #: The pretrained part, if there is one.
+    backbone: nn.Module
 
     learning_rate = 1e-3
+    #: The backbone's share of that.
+    backbone_rate = 1.0
     #: Depthwise convolutions train faster in float32 on a CPU, even on one that has bf16.
     gains_from_cpu_bf16 = False
 
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
         super().__init__()
+        #: How many follow the leading ones.
+        self.outputs = len(card.classes)
 
     def losses(self, batch: Any) -> Losses:
         raise NotImplementedError
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """For an optimiser, each with its `share` of the learning rate."""
+        named = [(name, value) for name, value in self.named_parameters() if value.requires_grad]
+        return [
+            {"params": [value for name, value in named if name.startswith("backbone.") == pretrained], "share": share}
+            for pretrained, share in ((False, 1), (True, self.backbone_rate))
+        ]
+
+    def fit_to(self, sides: Tensor) -> str | None:
+        """Prepare a new detector for objects of these `sides` (N, 2), in pixels, and say what was chosen."""
+        return None
+
     def inherit(self, other: Network, classes: Mapping[int, int]) -> None:
         """Continue from `other`. `classes` maps each output here that it has too to its index there."""
-        lead = self.leading_outputs
+        lead, groups = self.leading_outputs, self.output_groups
         mine, theirs = ([*range(lead), *(lead + n for n in side)] for side in (classes.keys(), classes.values()))
         state = other.state_dict()
-        for name, value in self.output.state_dict(prefix="output.").items():
-            value[mine] = state[name][theirs]
-            state[name] = value
+        prefix = next(name for name, module in self.named_modules() if module is self.output)
+        for name, value in self.output.state_dict(prefix=f"{prefix}.").items():
+            if value.dim():
+                rows = value.reshape(groups, lead + self.outputs, -1)
+                rows[:, mine] = state[name].reshape(groups, lead + other.outputs, -1)[:, theirs]
+                state[name] = rows.reshape(value.shape)
         self.load_state_dict(state)
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+
+def corners(centres: Tensor, sides: Tensor) -> Tensor:
+    """Boxes (..., 4)."""
+    return torch.cat([centres - sides / 2, centres + sides / 2], -1)
 
 
 def build(card: Card, pretrained: Mapping[str, Tensor] | None = None) -> Network:

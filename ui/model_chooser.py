@@ -47,7 +47,7 @@ class Chooser(QgsAbstractProcessingParameterWidgetWrapper):
 
     def _browse(self) -> None:
         folder = str(Path(self.widgetValue() or "").parent)
-        path, _ = QFileDialog.getOpenFileName(self._list, self.tr("Choose a model"), folder, library.FILE_FILTER)
+        path, _ = QFileDialog.getOpenFileName(self._list, self.tr("Choose a model"), folder, library.RUNNABLE_FILTER)
         if path:
             self._choose(path)
 

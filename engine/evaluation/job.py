@@ -17,7 +17,7 @@ from ...jobs import (
     Raster,
     Vector,
 )
-from .. import outputs, tables
+from .. import outputs, rotated, tables
 from ..imagery.ground import parse_crs, reproject_shapes
 from ..labels.codes import Codes
 from ..labels.table import Table
@@ -80,6 +80,13 @@ def _kind(found: Table | Codes, reference: Table | Codes, wanted: str) -> str:
         return "points"
     if wanted != "auto":
         return wanted
-    shapes = (found if len(found) else reference).shapes[:5000]
-    rectangular = shapely.area(shapes) > 0.99 * shapely.area(shapely.oriented_envelope(shapes))
-    return "boxes" if np.mean(rectangular) > 0.95 and not found.more["mapped"].any() else "masks"
+    table = found if len(found) else reference
+    shapes = table.shapes[:: len(table) // 5000 + 1]
+    shapes = reproject_shapes(shapes, table.crs, sides.in_metres(table.crs, shapes, None)[0])
+    rectangular = shapely.area(shapes) > 0.97 * shapely.area(shapely.oriented_envelope(shapes))
+    if np.mean(rectangular) <= 0.95 or found.more["mapped"].any():
+        return "masks"
+    leans = rotated.leans(shapes)
+    # Boxes that were upright in another CRS all lean one way.
+    varied = len(leans) and np.mean(np.abs(leans - np.median(leans)) < 2) <= 0.9
+    return "oriented" if varied or found.more["oriented"].any() else "boxes"

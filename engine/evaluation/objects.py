@@ -7,7 +7,7 @@ import shapely
 from affine import Affine
 
 from ...jobs import FALSE_ALARM, HIT, MISS, Evaluate, LabelError, OptionError, Score
-from .. import boxes
+from .. import boxes, rotated
 from ..boxes import Array, Objects
 from ..imagery.ground import reproject_shapes
 from ..imagery.scene import Scene
@@ -44,9 +44,10 @@ def compare(job: Evaluate, found: Table, reference: Table, kind: str, monitor: M
     sources, scenes = sides.scenes(found, reference, monitor)
     frame, metres = sides.in_metres(crs, reference.shapes, job.pixel_size)
     measured = [reproject_shapes(side.shapes, crs, frame) for side in (found, reference)]
-    turn = _upright(measured[0], monitor) if kind == "boxes" else Affine.identity()
+    if kind == "boxes" and (turn := _upright(measured[0])):
+        measured = [boxes.moved(turn, shapes) for shapes in measured]
     results, truth = map(
-        _side, (found, reference), measured, (table.found, table.reference), scenes, [turn] * 2, strict=True
+        _side, (found, reference), measured, (table.found, table.reference), scenes, [kind] * 2, strict=True
     )
     results, truth = results[results.objects.classes >= 0], _without_duplicates(truth, job.merge_duplicates, monitor)
     totals = np.bincount(results.objects.classes[results.objects.scores >= least], minlength=len(table.names))
@@ -110,27 +111,21 @@ def _without_duplicates(truth: _Side, merge: bool, monitor: Monitor) -> _Side:
     return truth[single] if merge else truth
 
 
-def _side(table: Table, shapes: Array, lookup: sides.Lookup, scenes: Array, turn: Affine) -> _Side:
+def _side(table: Table, shapes: Array, lookup: sides.Lookup, scenes: Array, kind: str) -> _Side:
     """In order of scene. `shapes` are the table's where lengths are true."""
-    bounds = shapely.bounds(
-        shapes if turn.is_identity else shapely.transform(shapes, lambda points: boxes.apply(turn, points))
-    )
+    bounds = shapely.bounds(shapes)
     indexes = np.array([lookup[name] for name in table.names], int)
     objects = Objects(bounds, np.where(np.isfinite(bounds).all(1), indexes, classes.UNWANTED), table.more["score"])
+    if kind == "oriented":
+        objects = objects.with_shapes(shapely.oriented_envelope(shapes))
     return _Side(table, objects, scenes)[np.argsort(scenes, kind="stable")]
 
 
-def _upright(shapes: Array, monitor: Monitor) -> Affine:
+def _upright(shapes: Array) -> Affine | None:
     """Boxes that were upright in another CRS all lean one way, and boxes round them would be too large."""
-    rings = shapely.get_coordinates(shapes[shapely.get_num_coordinates(shapes) == 5][:1000]).reshape(-1, 5, 2)
-    if not len(rings):
-        return Affine.identity()
-    angles = (np.degrees(np.arctan2(*(rings[:, 1] - rings[:, 0]).T[::-1])) + 45) % 90 - 45
-    lean = float(np.median(angles))
-    if np.mean(np.abs(angles - lean) < 2) <= 0.9:
-        monitor.warn("The results lie at many angles, and are compared by the upright boxes round them.")
-        return Affine.identity()
-    return Affine.rotation(-lean) if abs(lean) > 1e-3 else Affine.identity()
+    leans = rotated.leans(shapes[:5000])
+    lean = float(np.median(leans)) if len(leans) else 0
+    return Affine.rotation(-lean) if abs(lean) > 1e-3 and np.mean(np.abs(leans - lean) < 2) > 0.9 else None
 
 
 def _match(results: _Side, truth: _Side, iou: float, distance: float | None) -> Matches:

@@ -79,11 +79,14 @@ def parse(text: str, wanted: Sequence[str] | None) -> dict[str, int]:
         raise OptionError(f"BANDS should look like red=3,green=2,blue=1 or 3,2,1, not '{text}'.")
     if all(role for role, _, _ in items):
         return {role.strip().lower(): int(number) for role, _, number in items}
-    usual = {1: ("gray",), 3: RGB, 4: (*RGB, "nir")}
-    order = wanted or usual.get(len(items)) or [f"band {n}" for n in range(1, len(items) + 1)]
+    order = wanted or usual_roles(len(items))
     if len(items) != len(order) or any(role for role, _, _ in items):
         raise OptionError(f"BANDS needs one number for each of {', '.join(order)}, not '{text}'.")
     return {role: int(number) for role, (_, _, number) in zip(order, items, strict=True)}
+
+
+def usual_roles(count: int) -> Sequence[str]:
+    return {1: ("gray",), 3: RGB, 4: (*RGB, "nir")}.get(count) or [f"band {n}" for n in range(1, count + 1)]
 
 
 def match(name: str, available: dict[str, int], wanted: Sequence[str]) -> dict[str, int]:

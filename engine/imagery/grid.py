@@ -75,6 +75,10 @@ class Grid:
     def outline(self, window: Window) -> shapely.Polygon:
         return boxes.outline(self.of_window(window), window.shape)
 
+    def enclosing(self, region: shapely.Geometry) -> Window:
+        [whole] = self.cover(region.envelope, 2**30)
+        return whole
+
     def cover(self, region: shapely.Geometry, side: int, stride: int = 1) -> list[Window]:
         """Windows of at most `side` pixels that cover `region` once, by rows, with edges on multiples of `stride`."""
         if region.is_empty:

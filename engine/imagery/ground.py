@@ -115,11 +115,16 @@ class Placement:
         degrees = reproject(around.reshape(-1, 2), self.crs, WGS84).reshape(around.shape)
         if not (np.abs(degrees[..., 1]) <= 90).all():
             raise ImageryError(f"The raster's coordinates aren't on the Earth in {self.crs}. Assign its true CRS.")
-        longitude, latitude = np.radians(degrees).T
-        normal = EQUATOR_RADIUS_M / np.sqrt(1 - ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
-        radius, height = normal * np.cos(latitude), normal * (1 - ECCENTRICITY_SQUARED) * np.sin(latitude)
-        cartesian = np.stack([radius * np.cos(longitude), radius * np.sin(longitude), height], -1)
-        return np.linalg.norm(cartesian[:, 1:] - cartesian[:, :1], axis=-1) / step
+        here, *beside = earth_centred(degrees)
+        return np.linalg.norm(np.stack(beside, 1) - here[:, None], axis=-1) / step
+
+
+def earth_centred(degrees: Array) -> Array:
+    """Longitudes and latitudes (..., 2) as metres (..., 3) from the Earth's centre."""
+    longitude, latitude = np.moveaxis(np.radians(degrees), -1, 0)
+    normal = EQUATOR_RADIUS_M / np.sqrt(1 - ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
+    radius, height = normal * np.cos(latitude), normal * (1 - ECCENTRICITY_SQUARED) * np.sin(latitude)
+    return np.stack([radius * np.cos(longitude), radius * np.sin(longitude), height], -1)
 
 
 def parse_crs(text: str) -> CRS:

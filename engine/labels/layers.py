@@ -77,6 +77,7 @@ def read_file(vector: Vector, what: str, field: str | None = None, usual: Sequen
         "score": _scores(next((columns[name] for name in SCORE_NAMES if name in columns), np.ones(len(shapes))), what),
         "scored": np.full(len(shapes), not columns.keys().isdisjoint(SCORE_NAMES)),
         "difficult": np.isin(text("difficult"), ["1", "2", "True"]),
+        "oriented": np.full(len(shapes), {"azimuth", "length_m", "model"} <= columns.keys()),
         # Only Segment's polygons have an area and no length.
         "mapped": np.full(len(shapes), {"area_m2", "model"} <= columns.keys() and "length_m" not in columns),
     }

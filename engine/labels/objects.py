@@ -1,13 +1,16 @@
 """Labels for a detector: the objects on each scene, and the ground known to hold no others."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 
-from ...jobs import LabelError, TrainDetector
-from .. import boxes
+from ...jobs import LabelError, OptionError, TrainDetector
+from ...models.card import Card
+from ...models.catalogue import ARCHITECTURES
+from .. import boxes, rotated
+from ..boxes import Array
 from ..imagery.grid import Grid
 from ..monitor import Monitor
 from . import classes
@@ -19,14 +22,30 @@ THIN_CLASS = 10
 BOX_TO_GAP, BOX_PX = 1.3, (7, 64)
 
 
-def load(job: TrainDetector, roles: Sequence[str] | None, monitor: Monitor) -> tuple[list[Labelled], list[str], bool]:
-    """The job's labelled scenes, its class names, and whether the labels are points, which come as small boxes."""
-    drawn, names = read_drawn(job, read_dataset(job, monitor), roles, monitor)
+@dataclass(frozen=True)
+class ObjectLabels:
+    items: list[Labelled]
+    names: list[str]
+    #: Points come as small boxes.
+    points: bool
+    #: If so, every shape is a rectangle on the ground.
+    oriented: bool
+
+
+def load(job: TrainDetector, start: Card | None, monitor: Monitor) -> ObjectLabels:
+    drawn, names = read_drawn(job, read_dataset(job, monitor), start.roles if start else None, monitor)
     dimensions = set(np.concatenate([shapely.get_dimensions(item.shapes) for item in drawn]).tolist())
     if len(dimensions) > 1:
         raise LabelError("Some labels are points and some are polygons. Use one kind, such as the centroids of all.")
     if points := dimensions == {0}:
         drawn = _boxed(drawn)
+    grids = [Grid.of(item.scene, 1).transform for item in drawn]
+    in_pixels = [boxes.moved(~grid, item.shapes) for item, grid in zip(drawn, grids, strict=True)]
+    if oriented := _is_oriented(job, start, np.concatenate(in_pixels), points, monitor):
+        drawn = [
+            replace(item, shapes=boxes.moved(grid, shapely.oriented_envelope(shapes)))
+            for item, grid, shapes in zip(drawn, grids, in_pixels, strict=True)
+        ]
     labelled = []
     for item in drawn:
         envelopes, wanted = shapely.envelope(item.shapes), item.classes >= 0
@@ -40,7 +59,24 @@ def load(job: TrainDetector, roles: Sequence[str] | None, monitor: Monitor) -> t
             "Marking fully labelled ground with AREAS gives fewer false alarms and a truer score."
         )
     _check_enough(labelled, names, monitor)
-    return usable(labelled, monitor), names, points
+    return ObjectLabels(usable(labelled, monitor), names, points, oriented)
+
+
+def _is_oriented(job: TrainDetector, start: Card | None, shapes: Array, points: bool, monitor: Monitor) -> bool:
+    """`shapes` are in pixels that are square on the ground."""
+    if points and (job.boxes == "oriented" or (start and start.oriented)):
+        raise LabelError("Oriented boxes are learned from rotated rectangles or outlines, and these labels are points.")
+    if start:
+        if job.boxes != "auto" and start.oriented != (job.boxes == "oriented"):
+            raise OptionError(f"The model to continue from doesn't give {job.boxes} boxes. Leave BOXES at auto.")
+        return start.oriented
+    if job.boxes != "auto" or not rotated.drawn_so(shapes):
+        return job.boxes == "oriented"
+    if oriented := ARCHITECTURES[job.architecture].orients:
+        monitor.log("The labels are rotated rectangles, so the model gives oriented boxes. BOXES sets that.")
+    else:
+        monitor.warn(f"The labels are rotated rectangles, but {job.architecture} learns the upright boxes round them.")
+    return oriented
 
 
 def _boxed(drawn: Sequence[Drawn]) -> list[Drawn]:

@@ -1,14 +1,13 @@
 """The detect job: a raster and a model in, a layer of objects out."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, Detect, Detected
-from ...models import card as model_file
+from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, ORIENTED_FIELDS, Detect, Detected
 from ...models.card import Card
 from .. import boxes, outputs
 from ..boxes import Array, Objects
@@ -17,7 +16,7 @@ from ..imagery.grid import Grid, shrink_for
 from ..imagery.reader import Pixels, Reader
 from ..imagery.scene import Scene
 from ..monitor import Monitor
-from . import features, merging, searching, tiler
+from . import features, measures, merging, opening, searching, tiler
 from . import runtime as runtimes
 from .tiler import Tile
 from .zones import Zones
@@ -37,15 +36,15 @@ class Detector:
         if not pixels.valid.any():
             return Objects.join([])
         output = self.runtime(self.scaling(pixels))
-        found = merging.candidates(output, tile, pixels.valid, self.card.classes, self.threshold)
-        if self.card.points:
+        found = merging.candidates(output, tile, pixels.valid, self.card, self.threshold)
+        if self.card.points or found.shapes is not None:
             return found
         west, south, east, north = self.scene.footprint.bounds
-        return Objects(found.boxes.clip((west, south) * 2, (east, north) * 2), found.classes, found.scores)
+        return replace(found, boxes=found.boxes.clip((west, south) * 2, (east, north) * 2))
 
 
 def run(job: Detect, monitor: Monitor) -> Detected:
-    card = model_file.read(job.model, "detect")
+    card, load = opening.model(job, "detect", monitor)
     searching.check_outputs(job)
     scene, model = (
         Scene.open(job.input, job.bands, job.pixel_size, card.roles, card.optional_roles),
@@ -56,9 +55,9 @@ def run(job: Detect, monitor: Monitor) -> Detected:
     zones = Zones(job, scene, len(card.classes))
     grid = Grid.of(scene, shrink_for(scene, card, job.resolution, monitor), zones.region)
     scaling = units.scaling(scene, card.bands, card.eight_bit)
-    runtime = runtimes.load(job.model, card, job.device, monitor)
+    runtime = load()
     detector = Detector(runtime, card, scene, scaling, card.threshold if job.confidence is None else job.confidence)
-    tiles = tiler.plan(grid, card.levels, zones.region, tiler.side_for(card.channels, tiler.CORE_PX))
+    tiles = tiler.plan(grid, card, zones.region, scene.footprint)
     monitor.log(
         f"Searching {len(tiles)} windows of {scene.name} ({runtime.name}) at confidence {detector.threshold:g}."
     )
@@ -75,9 +74,9 @@ def run(job: Detect, monitor: Monitor) -> Detected:
         Reader(scene) as reader,
         closing(searching.each_tile(work, tiles, runtime, "Detecting", monitor)) as results,
     ):
-        writer = features.Writer(path, OBJECT_FIELDS, scene, card, job)
-        for objects in merging.merge(results, card.points):
-            _write(*zones.count(objects), scene, card.points, writer)
+        writer = features.Writer(path, ORIENTED_FIELDS if card.oriented else OBJECT_FIELDS, scene, card, job)
+        for objects in merging.merge(results, card):
+            _write(*zones.count(objects), scene, card, writer)
         writer.flush()
         counts = tuple(zones.rows(model, card.class_names))
         features.write_counts(job, counts, COUNT_FIELDS)
@@ -87,9 +86,11 @@ def run(job: Detect, monitor: Monitor) -> Detected:
     return Detected(job.output, writer.count, card.class_names, counts)
 
 
-def _write(objects: Objects, zones: Array, scene: Scene, points: bool, writer: features.Writer) -> None:
-    metres = scene.metres_per_unit(boxes.centres(objects.boxes)) if len(objects) and not points else None
-    sides = boxes.sides(objects.boxes) * (np.nan if metres is None else metres)
-    sizes = {"length_m": sides.max(1).round(3), "width_m": sides.min(1).round(3), "area_m2": sides.prod(1).round(4)}
-    shapes = shapely.points(boxes.centres(objects.boxes)) if points else boxes.polygons(objects.boxes)
+def _write(objects: Objects, zones: Array, scene: Scene, card: Card, writer: features.Writer) -> None:
+    if not len(objects):
+        return
+    shapes, sizes = measures.of(objects, scene, card.oriented)
+    if card.points:
+        shapes = shapely.points(boxes.centres(objects.boxes))
+        sizes = dict.fromkeys(sizes, np.full(len(objects), np.nan))
     writer.add(shapes, objects.classes, objects.scores, zones, **sizes)

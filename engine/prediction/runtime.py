@@ -14,9 +14,10 @@ from typing import Protocol
 
 import openvino
 
-from ...jobs import EngineError
+from ...jobs import MissingPartError
 from ...models import card as model_file
 from ...models.card import Card
+from ...models.catalogue import ARCHITECTURES
 from ..boxes import Array
 from ..monitor import Monitor
 lazy from . import torch_runtime
@@ -36,18 +37,21 @@ class Runtime(Protocol):
 
 
 class Compiled:
-    def __init__(self, graph: openvino.Model, name: str = "OpenVINO") -> None:
+    def __init__(self, graph: openvino.Model, name: str = "OpenVINO", exact: bool = False) -> None:
         self.name = name
         self.threads = min(os.process_cpu_count() or 1, MAX_STREAMS)
         settings = {"NUM_STREAMS": self.threads, "PERFORMANCE_HINT": "THROUGHPUT", "ENABLE_CPU_PINNING": False}
-        settings["INFERENCE_PRECISION_HINT"] = "bf16" if uses_bf16() else "f32"
+        settings["INFERENCE_PRECISION_HINT"] = "bf16" if uses_bf16() and not exact else "f32"
         self._model = openvino.Core().compile_model(graph, "CPU", settings)
         self._local = threading.local()
 
     def __call__(self, image: Array) -> Sequence[Array]:
+        return [output[0] for output in self.on_batch(image[None])]
+
+    def on_batch(self, images: Array) -> list[Array]:
         if not hasattr(self._local, "request"):
             self._local.request = self._model.create_infer_request()
-        return [output[0] for output in self._local.request.infer(image[None], share_inputs=True).values()]
+        return list(self._local.request.infer(images, share_inputs=True).values())
 
 
 def uses_bf16() -> bool:
@@ -57,13 +61,23 @@ def uses_bf16() -> bool:
 
 
 def load(path: str, card: Card, device: str, monitor: Monitor) -> Runtime:
-    if device in {"cuda", "mps"} and not find_spec("torch"):
-        raise EngineError("Prediction on a GPU needs the engine's training part. Set it up, or choose the CPU.")
-    try_gpu = device in {"cuda", "mps"} or (device == "auto" and _may_have_gpu())
-    if try_gpu and (runtime := torch_runtime.on_gpu(path, card, device, monitor)):
+    entry = ARCHITECTURES.get(card.architecture)
+    compiled = entry is None or entry.compiles
+    if not find_spec("torch") and (device in {"cuda", "mps"} or not compiled):
+        what = "Prediction on a GPU" if compiled else f"A {card.architecture} model"
+        raise MissingPartError(
+            f"{what} needs the engine's training part. Run Set up engine, or with pip install the 'train' extra."
+        )
+    try_torch = not compiled or device in {"cuda", "mps"} or (device == "auto" and _may_have_gpu())
+    if try_torch and (runtime := torch_runtime.load(path, card, device, monitor, gpu_only=compiled)):
         return runtime
+    return _compiled(path, card.int8, version(path))
+
+
+def version(path: str) -> tuple[int, ...]:
+    """What changes when a file does."""
     status = Path(path).stat()
-    return _compiled(path, card.int8, (status.st_ino, status.st_mtime_ns, status.st_size))
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def _may_have_gpu() -> bool:

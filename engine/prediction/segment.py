@@ -10,7 +10,6 @@ import shapely
 from rasterio.features import geometry_mask
 
 from ...jobs import COVER_FIELDS, REGION_FIELDS, OptionError, Segment, Segmented
-from ...models import card as model_file
 from ...models.card import Card
 from .. import boxes, outputs
 from ..boxes import Array
@@ -19,7 +18,7 @@ from ..imagery.grid import Grid, Window, shrink_for
 from ..imagery.scene import Scene
 from ..imagery.series import Series
 from ..monitor import Monitor
-from . import classifying, features, maps, searching, tiler
+from . import classifying, features, maps, opening, searching, tiler
 from . import runtime as runtimes
 from .classifying import NODATA, Block
 from .polygons import Regions, Stitcher
@@ -47,7 +46,7 @@ class Mapper:
             (pixels, scaling) for read, scaling in self.looks if (pixels := read(tile.grid, tile.window)).valid.any()
         ]
         valid = np.logical_or.reduce([np.zeros(tile.window.shape, bool), *(pixels.valid for pixels, _ in seen)])
-        if not valid[tiler.CORE].any():
+        if not valid[tile.inner].any():
             return tile, valid, None
         scores, *outlines = classifying.averaged(
             [(self.runtime(scale(pixels)), pixels.valid) for pixels, scale in seen]
@@ -74,16 +73,16 @@ class Mapper:
 
 
 def run(job: Segment, monitor: Monitor) -> Segmented:
-    card = model_file.read(job.model, "segment")
+    card, load = opening.model(job, "segment", monitor)
     searching.check_outputs(job, [one.path for one in job.more_inputs], [job.output_raster, job.output_probabilities])
     scenes, looks = _open(job, card, monitor)
     scene, model = series.as_one(scenes), Path(job.model).stem
     zones = Zones(job, scene, len(card.classes))
     grid = Grid.of(scenes[0], shrink_for(scenes[0], card, job.resolution, monitor), zones.region)
     smallest_px, tolerance_px = _in_pixels(job, card, scene, grid, zones.region)
-    [bounds] = grid.cover(zones.region.envelope, 2**30)
-    tiles = tiler.plan(grid, card.levels, zones.region, tiler.side_for(card.channels, CORE_PX))
-    runtime = runtimes.load(job.model, card, job.device, monitor)
+    bounds = grid.enclosing(zones.region)
+    tiles = tiler.plan(grid, card, zones.region, scene.footprint, CORE_PX)
+    runtime = load()
     threshold = card.threshold if job.confidence is None else job.confidence
     monitor.log(f"Mapping {len(tiles)} windows of {scene.name} ({runtime.name}) at confidence {threshold:g}.")
 
@@ -177,6 +176,6 @@ def _blocks(
 
 
 def _write(regions: Regions, job: Segment, grid: Grid, zones: Zones, writer: features.Writer) -> None:
-    shapes = shapely.transform(regions.shapes, lambda points: boxes.apply(grid.transform, points))
+    shapes = boxes.moved(grid.transform, regions.shapes)
     rows, shapes, areas, names = zones.cut(shapes, regions.classes, job.min_area or 0)
     writer.add(shapes, regions.classes[rows], regions.scores[rows], names, area_m2=areas.round(4))

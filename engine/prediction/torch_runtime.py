@@ -1,5 +1,6 @@
-"""A torch network behind the runtime interface: for GPUs, and for validation while it trains."""
+"""A torch network behind the runtime interface: for GPUs, and for architectures that don't compile."""
 
+import os
 from collections.abc import Sequence
 
 import torch
@@ -12,11 +13,12 @@ from ..monitor import Monitor
 
 
 class Torch:
-    threads = 1
-
     def __init__(self, network: networks.Network, monitor: Monitor) -> None:
         self._network, self._monitor = network, monitor
         self.name = f"torch on {network.device.type}"
+        # Training gives each of its threads only some of the cores.
+        cores = os.process_cpu_count() or 1
+        self.threads = min(max(cores // torch.get_num_threads(), 1), 2) if network.device.type == "cpu" else 1
 
     def __call__(self, image: Array) -> Sequence[Array]:
         device = self._network.device
@@ -29,6 +31,6 @@ class Torch:
             return self(image)
 
 
-def on_gpu(path: str, card: Card, wanted: str, monitor: Monitor) -> Torch | None:
+def load(path: str, card: Card, wanted: str, monitor: Monitor, gpu_only: bool) -> Torch | None:
     device = devices.choose(wanted, monitor)
-    return None if device.type == "cpu" else Torch(networks.load(path, card).to(device).eval(), monitor)
+    return None if gpu_only and device.type == "cpu" else Torch(networks.load(path, card).to(device).eval(), monitor)

@@ -13,7 +13,7 @@ from ..boxes import Array, Objects
 from ..imagery.scene import Scene, describe_bounds
 from ..labels import layers
 from ..labels.table import polygonal
-from .tiler import CORE, Tile
+from .tiler import Tile
 
 
 class Zones:
@@ -53,7 +53,7 @@ class Zones:
     def see(self, tile: Tile, valid: Array) -> None:
         """Add the part of a tile's core that had imagery."""
         core = tile.grid.outline(tile.core)
-        valid = valid[CORE]
+        valid = valid[tile.inner]
         for zone in self._tree.query(core) if valid.any() else ():
             part = self._searched[zone].intersection(core)
             share = 1.0

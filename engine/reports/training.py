@@ -48,6 +48,7 @@ def split(scenes: Sequence[tuple[Labelled, shapely.Geometry]]) -> Section:
 def facts(card: Card) -> Section:
     rows = {
         "Architecture": card.architecture,
+        "Backbone": card.backbone,
         "Bands": ", ".join(card.roles),
         "Dates": ", ".join(card.dates),
         "Working resolution": f"{card.resolution:.3g} m" if card.resolution else f"{card.shrink:.3g} raster pixels",

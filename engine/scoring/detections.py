@@ -39,9 +39,7 @@ class Matches:
         starts = [np.cumsum([0, *map(len, side)]) for side in sides]
         parts = []
         for found, reference, first, second in zip(*sides, *starts, strict=False):
-            i, j, closeness = (
-                _near(found, reference, distance) if distance else boxes.overlaps(found.boxes, reference.boxes)
-            )
+            i, j, closeness = _near(found, reference, distance) if distance else found.overlaps(reference)
             parts.append((i + first, j + second, closeness))
         i, j, closeness = map(np.concatenate, zip(*parts, strict=True))
         found_scenes, reference_scenes = (
@@ -71,10 +69,11 @@ class Matches:
         return {index: _sampled(*self.curve(index, hits), np.linspace(0, 1, 101)) for index in self._classes}
 
     def voc07_precisions(self, pixel: float, difficult: Array) -> dict[int, float]:
-        """The 11-point form: sizes are a `pixel` more, IoU is over 0.5, and difficult objects count neither way."""
+        """The 11-point form: IoU is over 0.5, upright sizes are a `pixel` more, and difficult objects don't count."""
         grown = np.array([0, 0, pixel, pixel])
-        i, j, _ = self.pairs
-        overlap = boxes.iou(self.found.boxes[i] + grown, self.reference.boxes[j] + grown)
+        i, j, overlap = self.pairs
+        if self.reference.shapes is None:
+            overlap = boxes.iou(self.found.boxes[i] + grown, self.reference.boxes[j] + grown)
         kept = np.flatnonzero((overlap > 0.5) & (self.found.classes[i] == self.reference.classes[j]))
         kept = kept[np.lexsort((-j[kept], overlap[kept]))]
         nearest = np.full(len(self.found), -1)

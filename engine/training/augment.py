@@ -9,7 +9,7 @@ from affine import Affine
 
 from ..boxes import Array
 
-ODD_ANGLE_SHARE = 0.5
+ODD_ANGLE_SHARE, ANY_ANGLE_SHARE = 0.5, 0.75
 #: Strong changes slow learning, and pay only once the same examples have come round this often.
 FULL_STRENGTH_EPOCHS = 40
 MASKED_DATE_SHARE, WITHOUT_OPTIONAL_SHARE = 0.15, 0.35
@@ -38,10 +38,12 @@ class Augmentation:
     dates: int = 1
     #: The channels that the model should also work without.
     optional: tuple[int, ...] = ()
+    #: On where labels stay exact however they are turned.
+    any_angle: bool = False
 
     def view(self, centre: Array, epochs: float, rng: np.random.Generator) -> View:
         strength = min(1, 0.35 + 0.65 * epochs / FULL_STRENGTH_EPOCHS)
-        turned = self.resample and rng.random() < ODD_ANGLE_SHARE * strength**2
+        turned = self.resample and rng.random() < (ANY_ANGLE_SHARE if self.any_angle else ODD_ANGLE_SHARE * strength**2)
         angle = rng.uniform(0, 360) if turned else 90 * int(rng.integers(4))
         scale, stretch = np.exp(rng.uniform(-1, 1, 2) * (0.3, 0.1) * self.resample)
         mirror = 1 if rng.random() < 0.5 else -1

@@ -5,15 +5,12 @@ import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-# Bad input is refused before the seconds that torch takes to load.
-lazy import torch
 
 from ... import jobs
 from ...jobs import CancelledError, Train, Trained
@@ -21,24 +18,23 @@ from ...models import card as model_file
 from ...models.card import Card
 from ...models.catalogue import ARCHITECTURES
 from .. import memory, outputs
-from ..labels.classes import fold
+from ..boxes import Array
 from ..monitor import Monitor
 from ..reports import training as reports
 from ..reports.page import Page
 from .augment import Augmentation
 from .pool import Pool, Source
 from .validation import Validation
-lazy from ...models import network as networks
-lazy from ...models import pretrained
+
+# Bad input is refused before the seconds that torch takes to load.
 lazy from .. import devices
 lazy from . import keeper as keepers
+lazy from . import starting
 lazy from .loop import BATCHES_A_STEP, Budget, Trainer
 lazy from .sampler import BATCH_SIZE, Sampler
 
 MIN_TRAINING_SECONDS, FEW_STEPS = 3, 100
 READING_SHARE = 0.1
-#: The full learning rate would undo much of what a model knows.
-CONTINUING_RATE = 0.4
 VALIDATION_PIXELS_A_MINUTE, MAX_VALIDATION_PIXELS = 1e7, 6e7
 #: Quantising and checking take about this long, which only a run of some minutes can spare.
 INT8_SECONDS, INT8_MIN_MINUTES = 7, 3
@@ -53,12 +49,14 @@ class Task:
     sources: Sequence[Source]
     augmentation: Augmentation
     validation: type[Validation[Any]]
+    #: (N, 2) of a detector's objects, in the network's pixels.
+    sides: Array | None = None
 
 
 def begin(job: Train, task: str, inputs: Sequence[jobs.Raster], monitor: Monitor) -> Card | None:
     """Refuse a bad output, and give the card of START_FROM."""
     layers = [layer.path for layer in (*inputs, job.labels, job.areas) if layer]
-    outputs.check([job.output, job.report], job.overwrite, [*layers, job.dataset, job.start_from])
+    outputs.check([job.output, job.report], job.overwrite, [*layers, job.dataset, job.start_from, job.weights])
     monitor.progress(0, "Reading the labels", None if job.epochs else job.minutes * 60)
     return model_file.read(job.start_from, task) if job.start_from else None
 
@@ -69,8 +67,14 @@ def provenance(job: Train, start: Card | None, credit: str | None = None) -> dic
     def joined(*texts: str | None) -> str:
         return "; ".join(dict.fromkeys(filter(None, texts)))
 
+    if start and start.architecture not in ARCHITECTURES:
+        raise jobs.ModelError(f"This Orthoscout doesn't know the architecture '{start.architecture}'. Update it.")
+    entry = ARCHITECTURES[start.architecture if start else job.architecture]
     return {
-        "architecture": start.architecture if start else job.architecture,
+        "architecture": entry.name,
+        "backbone": start.backbone if start else job.backbone or next(iter(entry.backbones), ""),
+        "stride": entry.stride_px,
+        "window": (entry.window_px,) * 2 if entry.window_px else (),
         "credit": joined(start.credit if start else None, job.credit, credit),
         "licence": joined(start.licence if start else None, job.licence),
     }
@@ -81,11 +85,12 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
     pool = Pool(task.sources, card, task.augmentation.crop_px, rng)
     recovery = jobs.home() / "recovery" / f"{Path(job.output).stem}-{uuid.uuid4().hex[:8]}{model_file.SUFFIX}"
     pixels = min(VALIDATION_PIXELS_A_MINUTE * max(job.minutes, 1), MAX_VALIDATION_PIXELS) * min(1, 4 / card.channels)
+    pixels /= ARCHITECTURES[card.architecture].slowness
     with ThreadPoolExecutor(1) as background:
         reading = background.submit(task.validation, task.sources, card, pixels, monitor)
         filling = background.submit(pool.fill, monitor.cancel.is_set)
         try:
-            network = _network(job, card, start, monitor)
+            network = starting.network(job, card, start, task.sides, monitor)
             monitor.check()
             keeper = keepers.Keeper(card, network, reading.result(), recovery, monitor)
         finally:
@@ -101,7 +106,7 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
         f"Training {card.architecture} on {device.type} in {'bf16' if devices.uses_bf16(network) else 'float32'}."
     )
 
-    int8 = card.task == "detect" and job.minutes >= INT8_MIN_MINUTES and keepers.int8_may_pay()
+    int8 = card.task == "detect" and job.minutes >= INT8_MIN_MINUTES and keeper.int8_may_pay()
     reserve = INT8_SECONDS * int8 + REPORT_SECONDS * bool(job.report)
     deadline = max(monitor.started + job.minutes * 60 - reserve, time.monotonic() + MIN_TRAINING_SECONDS)
     steps = job.epochs and math.ceil(job.epochs * sampler.examples / BATCH_SIZE / BATCHES_A_STEP)
@@ -142,26 +147,3 @@ def _check_classes(pool: Pool, card: Card, monitor: Monitor) -> None:
         if len(absent) == len(card.classes):
             raise jobs.LabelError(f"{fault} Draw more, spread over clear imagery.")
         monitor.warn(fault)
-
-
-def _network(job: Train, card: Card, start: Card | None, monitor: Monitor) -> networks.Network:
-    torch.manual_seed(job.seed)
-    if job.start_from and start:
-        network = networks.build(card)
-        before = {fold(name): index for index, name in enumerate(start.class_names)}
-        shared = {index: before[fold(name)] for index, name in enumerate(card.class_names) if fold(name) in before}
-        if card.backgrounds == start.backgrounds:
-            shared |= {len(card.classes) + n: len(start.classes) + n for n in range(card.backgrounds)}
-        network.inherit(networks.load(job.start_from, start), shared)
-        network.learning_rate *= CONTINUING_RATE
-        monitor.log(f"Continuing from {Path(job.start_from).name}. It may have seen the validation ground before.")
-        return network
-    weights = ARCHITECTURES[card.architecture].weights
-    with ExitStack() as downloading:
-
-        def on_download(text: str) -> None:
-            monitor.log(text)
-            downloading.enter_context(monitor.off_the_clock())
-
-        state = pretrained.load(weights, jobs.home() / "weights", on_download) if weights else None
-    return networks.build(card, state)

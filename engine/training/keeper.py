@@ -15,9 +15,11 @@ from ...models import card as model_file
 from ...models import graph as graphs
 from ...models import network as networks
 from ...models.card import Card
+from ...models.catalogue import ARCHITECTURES
 from .. import outputs
 from ..monitor import Monitor
-from ..prediction import runtime, tiler
+from ..prediction import runtime
+from ..prediction.torch_runtime import Torch
 from .validation import Validation
 
 INT8_AGREEMENT = 0.99
@@ -30,7 +32,8 @@ INT8_CALIBRATION_WINDOWS = 12
 class Snapshot:
     card: Card
     weights: bytes
-    graph: openvino.Model
+    #: None for an architecture that runs only in torch.
+    graph: openvino.Model | None
 
 
 class Keeper:
@@ -38,18 +41,20 @@ class Keeper:
         self, card: Card, network: networks.Network, validation: Validation[Any], recovery: Path, monitor: Monitor
     ) -> None:
         self._card, self._validation, self._recovery, self._monitor = card, validation, recovery, monitor
-        self._template = graphs.Template(network, card.channels, tiler.STRIDE_PX)
+        self._template = graphs.Template(network, card) if ARCHITECTURES[card.architecture].compiles else None
         self.best: Snapshot | None = None
         self.found: Any = None
         self._seconds = 0.0
 
     def snapshot(self, network: networks.Network) -> Snapshot:
-        return Snapshot(self._card, networks.weights(network), self._template.fill(network))
+        return Snapshot(self._card, networks.weights(network), self._template and self._template.fill(network))
 
     def check(self, network: networks.Network) -> dict[str, float]:
         """Score `network` as it would be shipped, and keep it unless an earlier one was clearly better."""
         snapshot = self.snapshot(network)
-        found, seconds = self._timed(snapshot.graph)
+        found, seconds = self._timed(
+            runtime.Compiled(snapshot.graph) if snapshot.graph else Torch(network, self._monitor)
+        )
         threshold, scores = self._validation.score(found)
         snapshot = replace(snapshot, card=replace(self._card, threshold=threshold, scores=scores))
         name = self._validation.score_name
@@ -60,13 +65,17 @@ class Keeper:
             self._monitor.emit(Checkpoint(str(self._recovery)))
         return {self._validation.score_label: scores[name]}
 
+    def int8_may_pay(self) -> bool:
+        """It is no faster than bf16."""
+        return bool(self._template) and not runtime.uses_bf16()
+
     def try_int8(self, best: Snapshot) -> None:
         """Switch to int8 if it is faster, and finds the same objects on the held-out ground."""
         threshold = best.card.threshold
         if self._validation.agreement(self.found, self.found, threshold)[1] < INT8_MIN_DETECTIONS:
             return
         graph = graphs.quantise(best.graph, islice(self._validation.images(), INT8_CALIBRATION_WINDOWS))
-        found, seconds = self._timed(graph)
+        found, seconds = self._timed(runtime.Compiled(graph))
         agreement, count = self._validation.agreement(found, self.found, threshold)
         speed = self._seconds / seconds
         kept = agreement >= INT8_AGREEMENT and speed > 1.1
@@ -78,18 +87,13 @@ class Keeper:
             card = replace(best.card, int8=True, scores=self._validation.score(found, threshold)[1])
             self.best, self.found = Snapshot(card, best.weights, graph), found
 
-    def _timed(self, graph: openvino.Model) -> tuple[Any, float]:
-        compiled = runtime.Compiled(graph)
+    def _timed(self, runner: runtime.Runtime) -> tuple[Any, float]:
         started = time.monotonic()
-        return self._validation.predict(compiled), time.monotonic() - started
-
-
-def int8_may_pay() -> bool:
-    """It is no faster than bf16."""
-    return not runtime.uses_bf16()
+        return self._validation.predict(runner), time.monotonic() - started
 
 
 def save(snapshot: Snapshot, target: Path) -> None:
     card = replace(snapshot.card, created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"))
     with outputs.whole(target) as path:
-        model_file.write(path, card, {model_file.WEIGHTS: snapshot.weights, **graphs.members(snapshot.graph)})
+        graph = graphs.members(snapshot.graph) if snapshot.graph else {}
+        model_file.write(path, card, {model_file.WEIGHTS: snapshot.weights, **graph})

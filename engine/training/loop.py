@@ -98,7 +98,7 @@ class Trainer:
         self._network.to(device).train()
         self.average.to(device)
         self._parameters = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
-        self._optimiser = torch.optim.AdamW(self._parameters, weight_decay=0.05, fused=True)
+        self._optimiser = torch.optim.AdamW(self._network.parameter_groups(), weight_decay=0.05, fused=True)
         self._averaged, self._current = (
             [value for value in network.state_dict().values() if value.is_floating_point()]
             for network in (self.average, self._network)
@@ -108,7 +108,8 @@ class Trainer:
         rate = min(1, share / WARM_UP + 0.02, (self.steps + 1) / WARM_UP_STEPS) * (
             0.02 + 0.49 * (1 + math.cos(math.pi * share))
         )
-        self._optimiser.param_groups[0]["lr"] = rate * self._network.learning_rate
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate * group["share"] * self._network.learning_rate
         draws = [self._sampler.draw() for _ in range(BATCHES_A_STEP)]
         device = self._network.device
         try:

@@ -23,6 +23,8 @@ from ..prediction import tiler
 from .augment import View
 
 PATCH_PX = 1536
+#: Wider margins would take most of the memory, and few crops reach that far.
+MAX_MARGIN_PX = 192
 MAX_BYTES = 2**30
 #: Of the time since the pool was first filled.
 READING_SHARE = 0.08
@@ -75,19 +77,20 @@ class Source:
 class Pool:
     def __init__(self, sources: Sequence[Source], card: Card, margin: int, rng: np.random.Generator) -> None:
         self.patches: deque[Patch] = deque()
-        self._margin = margin
+        self._margin = min(margin, MAX_MARGIN_PX)
         pieces = []
         for source in sources:
             item = source.labelled
             region = item.known.difference(source.held_out)
             centres = shapely.STRtree(shapely.centroid(item.shapes))
-            for tile in tiler.plan(source.grid, card.levels, region, tiler.side_for(card.channels, PATCH_PX)):
-                here = region.intersection(tile.grid.outline(tile.core))
-                if here.area:
-                    [core] = tile.grid.cover(here.envelope, 2 * PATCH_PX)
-                    # Empty ground waits its turn, so that a short run sees the objects first.
-                    turn = rng.random() * (1 if len(centres.query(here, "intersects")) else 3)
-                    pieces.append((turn, source, tiler.Tile(tile.level, tile.grid, core)))
+            for level in card.levels:
+                grid = source.grid.coarser(level.zoom)
+                for window in grid.cover(region, tiler.side_for(card.channels, PATCH_PX), card.stride):
+                    if (here := region.intersection(grid.outline(window))).area:
+                        core = grid.enclosing(here)
+                        # Empty ground waits its turn, so that a short run sees the objects first.
+                        turn = rng.random() * (1 if len(centres.query(here, "intersects")) else 3)
+                        pieces.append((turn, source, tiler.Tile(level, grid, core, core.padded(self._margin))))
         self._pieces = [(source, tile) for _, source, tile in sorted(pieces, key=lambda piece: piece[0])]
         self._upcoming = cycle(self._pieces)
         self._bytes, self._until = 0, math.inf
@@ -128,7 +131,7 @@ class Pool:
             self._bytes -= oldest.values.nbytes + oldest.state.nbytes
 
     def _read(self, source: Source, tile: tiler.Tile) -> Patch:
-        window = tile.core.padded(self._margin)
+        window = tile.window
         with source.series.reader() as read:
             pixels = read(tile.grid, window)
         valid = pixels.valid & outside(source.held_out, tile.grid.of_window(window), window.shape)

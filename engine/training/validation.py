@@ -82,6 +82,6 @@ class Validation[Found]:
 
     def _read(self, source: Source, region: shapely.Geometry) -> Ground:
         self._monitor.check()
-        tiles = tiler.plan(source.grid, self.card.levels, region, tiler.side_for(self.card.channels, CORE_PX))
+        tiles = tiler.plan(source.grid, self.card, region, source.labelled.scene.footprint, CORE_PX)
         with source.series.reader() as read:
             return Ground(source, region, [(tile, read(tile.grid, tile.window)) for tile in tiles])

@@ -6,6 +6,7 @@ import numpy as np
 
 from ....jobs import OptionError, TrainDetector, Trained
 from ....models.card import Card
+from ....models.catalogue import ARCHITECTURES
 from ...imagery import units
 from ...imagery.series import Series
 from ...labels import objects
@@ -24,7 +25,7 @@ FEW_VALIDATION_OBJECTS = 30
 def run(job: TrainDetector, monitor: Monitor) -> Trained:
     start = fitting.begin(job, "detect", job.inputs, monitor)
     rng = np.random.default_rng(job.seed)
-    trained = fitting.fit(job, _prepare(job, start, rng, monitor), start, rng, monitor)
+    trained = fitting.fit(job, prepare(job, start, rng, monitor), start, rng, monitor)
     if scores := trained.scores:
         monitor.log(
             f"On {scores['objects']:.0f} held-out objects: AP50 {scores['ap50']:.3f}; precision "
@@ -35,9 +36,10 @@ def run(job: TrainDetector, monitor: Monitor) -> Trained:
     return trained
 
 
-def _prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, monitor: Monitor) -> fitting.Task:
-    labelled, names, points = objects.load(job, start.roles if start else None, monitor)
-    plan = plans.make(labelled, names, job.resolution, start, monitor)
+def prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, monitor: Monitor) -> fitting.Task:
+    labels, origin = objects.load(job, start, monitor), fitting.provenance(job, start)
+    labelled = labels.items
+    plan = plans.make(labels, ARCHITECTURES[origin["architecture"]], job.resolution, start, monitor)
     monitor.log(str(plan))
     bands, eight_bit = (start.bands, start.eight_bit) if start else units.describe([item.scene for item in labelled])
     if job.optional_bands and not start:
@@ -46,7 +48,7 @@ def _prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, m
             raise OptionError(f"OPTIONAL_BANDS must be some of {', '.join(band.role for band in bands)}, and not all.")
         bands = tuple(replace(band, optional=band.role in optional) for band in bands)
     monitor.log(f"Bands: {', '.join(band.role for band in bands)}.")
-    parts = split(labelled, len(names), rng)
+    parts = split(labelled, len(labels.names), rng)
     monitor.log(f"Validating on {parts.description} with {parts.held} of the {parts.total} objects.")
     card = Card(
         task="detect",
@@ -57,19 +59,17 @@ def _prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, m
         shrink=plan.scale.shrink,
         levels=plan.levels,
         threshold=DEFAULT_THRESHOLD,
-        points=points,
-        **fitting.provenance(job, start),
+        points=labels.points,
+        oriented=labels.oriented,
+        **origin,
     )
     if distance := match_distance(card):
         reach = f"{distance * card.resolution:.2g} m" if card.resolution else f"{distance * card.shrink:.2g} px"
         monitor.log(f"The labels are points, so the model gives points. One within {reach} of a label is a hit.")
     sources = [
-        ObjectSource(item, grid, Series.of([item.scene], card, monitor), held_out)
+        ObjectSource(item, grid, Series.of([item.scene], card, monitor), held_out, card.oriented)
         for item, grid, held_out in zip(labelled, plan.scale.grids, parts.held_out, strict=True)
     ]
-    return fitting.Task(
-        card,
-        sources,
-        Augmentation(plan.crop_px, optional=tuple(n for n, band in enumerate(bands) if band.optional)),
-        ObjectValidation,
-    )
+    optional_channels = tuple(n for n, band in enumerate(bands) if band.optional)
+    augmentation = Augmentation(plan.crop_px, optional=optional_channels, any_angle=card.oriented)
+    return fitting.Task(card, sources, augmentation, ObjectValidation, plan.sides)

@@ -7,7 +7,7 @@ import shapely
 from rasterio.features import rasterize
 
 from ....models.card import Level
-from ... import boxes
+from ... import boxes, rotated
 from ...boxes import Array
 from ...imagery.grid import Window
 from ...imagery.reader import Pixels
@@ -26,12 +26,13 @@ DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 @dataclass(frozen=True, eq=False)
 class ObjectPatch(Patch):
-    #: Points (objects, 24, 2) round each object, from which its box follows at any angle.
+    #: Points (objects, 24, 2) round each object, from which its box follows at any angle, or its 4 corners if oriented.
     outlines: Array
     #: Whether each outline was drawn, rather than guessed as the ellipse in a drawn box.
     exact: Array
     classes: Array
     level: Level
+    oriented: bool
 
     def vary(self, view: View, image: Array, state: Array) -> None:
         """Haze and the raster's edge are too rare in most labels to be learned from them."""
@@ -62,7 +63,10 @@ class ObjectPatch(Patch):
         side, level = view.side, self.level
         near, found = self._near(view)
         visible = boxes.sides(found.clip(0, side)).prod(1) / np.minimum(boxes.sides(found), side).prod(1).clip(1e-6)
-        length = boxes.sides(found).max(1)
+        unturned, angles = found, np.zeros(len(found))
+        if self.oriented:
+            unturned, angles = rotated.frames(boxes.apply(~view.to_patch, self.outlines[near]))
+        length = boxes.sides(unturned).max(1)
         nearly = (length >= level.smallest / 1.5) & (length <= level.largest * 1.5)
         example = (length >= level.smallest) & (length <= level.largest) & (visible >= MIN_VISIBLE)
 
@@ -73,13 +77,17 @@ class ObjectPatch(Patch):
             known[top:bottom, left:right] = False
         trust = np.where(self.exact[near] | (not view.turned), 1, GUESSED_TRUST)
         # One row of padding, so that a batch with no object still has a shape.
-        rows = np.vstack([np.column_stack([found, self.classes[near], trust])[example], [-1] * 6], dtype=np.float32)
-        return known, rows[:, :4], rows[:, 4].astype(np.int64), rows[:, 5]
+        rows = np.column_stack([unturned, self.classes[near], trust, angles])
+        rows = np.vstack([rows[example], [-1] * 7], dtype=np.float32)
+        return known, rows[:, :4], rows[:, 4].astype(np.int64), rows[:, 5], rows[:, 6]
 
 
+@dataclass(frozen=True)
 class ObjectSource(Source):
+    oriented: bool
+
     def patch(self, tile: Tile, margin: int, pixels: Pixels) -> ObjectPatch:
-        item, window = self.labelled, tile.core.padded(margin)
+        item, window = self.labelled, tile.window
         near = shapely.intersects(item.shapes, tile.grid.outline(window))
         shapes, classes = item.shapes[near], item.classes[near]
         hidden = shapely.area(shapely.intersection(shapes, self.held_out)) / shapely.area(shapes)
@@ -88,16 +96,26 @@ class ObjectSource(Source):
         layers = [(item.known, KNOWN), *((box, UNKNOWN) for box in shapely.envelope(shapes[cut]))]
         state = rasterize(layers, window.shape, UNKNOWN, transform=to_map, dtype="uint8") * pixels.valid
 
-        shapes = shapely.transform(shapes[hidden <= 0.25], lambda points: boxes.apply(~to_map, points))
+        shapes = boxes.moved(~to_map, shapes[hidden <= 0.25])
         bounds, classes = shapely.bounds(shapes), classes[hidden <= 0.25]
-        length = boxes.sides(bounds).max(1)
+        outlines, exact = (rotated.corners(shapes), np.ones(len(shapes), bool)) if self.oriented else _outlines(shapes)
+        length = boxes.sides(rotated.frames(outlines)[0] if self.oriented else bounds).max(1)
         own = boxes.within(bounds, shapely.box(*Window(0, 0, *window.shape[::-1]).padded(-margin)))
         own &= (length >= tile.level.smallest) & (length <= tile.level.largest)
         own[own] = pixels.valid[*boxes.centres(bounds[own]).astype(int).T[::-1]]
         anchors = Anchors(boxes.centres(bounds[own]), classes[own], np.ones(own.sum()))
         ground = labelled_ground(state, margin, 16)
         return ObjectPatch(
-            pixels.values, state, self.series.scaling, anchors, ground, *_outlines(shapes), classes, tile.level
+            pixels.values,
+            state,
+            self.series.scaling,
+            anchors,
+            ground,
+            outlines,
+            exact,
+            classes,
+            tile.level,
+            self.oriented,
         )
 
 

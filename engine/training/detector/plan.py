@@ -7,14 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....models.card import NO_LIMIT_PX, Card, Class, Level
+from ....models.catalogue import Architecture
 from ...boxes import Array
-from ...labels.labelled import Labelled
+from ...labels.objects import ObjectLabels
 from ...monitor import Monitor
 from ..scale import Scale
 
 #: In model pixels: the size at which objects are learned fastest, the least at which they are learned well,
 #: and the longest that one level answers for.
 TYPICAL_PX, SMALL_PX, LARGE_PX = 42, 20, 112
+#: An oriented object counts as at most this many times its width, so that thin ones side by side stay apart.
+WIDTH_TO_SIZE = 1.5
 ZOOM_STEP = 4
 #: Objects within this factor of the boundary between two levels are found on both.
 LEVEL_OVERLAP = 1.25
@@ -27,6 +30,12 @@ class Plan:
     levels: tuple[Level, ...]
     crop_px: int
 
+    @property
+    def sides(self) -> Array:
+        """(N, 2) of the objects, as the network sees them on each level that answers for them."""
+        seen = [(level, self.scale.sides / level.zoom) for level in self.levels]
+        return np.vstack([own[(own.max(1) >= level.smallest) & (own.max(1) <= level.largest)] for level, own in seen])
+
     def __str__(self) -> str:
         coarser = "".join(f", and {level.zoom} times coarser for larger objects" for level in self.levels[1:])
         low, high = min(entry.smallest for entry in self.classes), max(entry.largest for entry in self.classes)
@@ -35,18 +44,23 @@ class Plan:
 
 
 def make(
-    labelled: Sequence[Labelled], names: Sequence[str], resolution: float | None, start: Card | None, monitor: Monitor
+    labels: ObjectLabels, architecture: Architecture, resolution: float | None, start: Card | None, monitor: Monitor
 ) -> Plan:
-    indexes = np.concatenate([item.classes for item in labelled])
-    scale = Scale.choose(labelled, resolution, start, lambda sizes: _ideal_shrink(sizes, indexes), monitor)
+    indexes = np.concatenate([item.classes for item in labels.items])
+
+    def ideal(sides: Array) -> float:
+        sizes = np.sqrt(sides.prod(1))
+        return _ideal_shrink(np.minimum(sizes, sides.min(1) * WIDTH_TO_SIZE) if labels.oriented else sizes, indexes)
+
+    scale = Scale.choose(labels.items, resolution, start, ideal, monitor, labels.oriented)
     lengths = scale.sides.max(1)
     classes = []
-    for index, name in enumerate(names):
+    for index, name in enumerate(labels.names):
         own = lengths[indexes == index]
         known = own if len(own) else lengths
         classes.append(Class(name, len(own), round(float(known.min()), 1), round(float(known.max()), 1)))
     levels = _levels(classes)
-    crop = 96 if np.percentile(lengths, 98) <= 48 else 128
+    crop = architecture.crop_px or (96 if np.percentile(lengths, 98) <= 48 else 128)
     return Plan(scale, tuple(classes), levels, crop)
 
 

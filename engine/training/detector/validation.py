@@ -16,6 +16,7 @@ from ...prediction.tiler import Tile
 from ...reports import objects as reports
 from ...reports.page import Section
 from ...scoring.detections import Matches
+from .. import scale
 from ..pool import Source
 from ..validation import Ground, Validation
 
@@ -36,9 +37,7 @@ class ObjectValidation(Validation[list[Objects]]):
                 tile, pixels
             )
 
-        return [
-            merging.suppress(Objects.join(parts), self.card.points) for parts in self.each_window(work, runtime.threads)
-        ]
+        return [merging.suppress(Objects.join(parts), self.card) for parts in self.each_window(work, runtime.threads)]
 
     def score(self, found: list[Objects], threshold: float | None = None) -> tuple[float, dict[str, float]]:
         matches = self._match(self._pairs(found))
@@ -55,22 +54,19 @@ class ObjectValidation(Validation[list[Objects]]):
 
     def describe(self, found: list[Objects], card: Card, sources: Sequence[Source]) -> tuple[list[str], list[Section]]:
         pairs, scenes = self._pairs(found), [ground.source.labelled.scene for ground in self.grounds]
-        drawn = [Objects.join(side).boxes for side in zip(*pairs, strict=True)]
-        shapes = [shapely.points(boxes.centres(side)) if card.points else boxes.polygons(side) for side in drawn]
+        drawn = [Objects.join(side) for side in zip(*pairs, strict=True)]
+        shapes = [shapely.points(boxes.centres(side.boxes)) if card.points else side.geometry for side in drawn]
         names = [scene.name for scene in scenes]
         evidence = reports.Evidence(
             self._match(pairs), card.class_names, card.threshold, card.resolution, names, scenes, *shapes
         )
         labels = [
-            (one.labelled, ~one.grid.transform, boxes.within(shapely.bounds(one.labelled.shapes), one.held_out))
-            for one in sources
+            (one.labelled, one.grid, boxes.within(shapely.bounds(one.labelled.shapes), one.held_out)) for one in sources
         ]
         trained = np.bincount(
             np.concatenate([item.classes[~held] for item, _, held in labels]), minlength=len(card.classes)
         )
-        sides = np.vstack(
-            [boxes.sides(boxes.transformed(to_pixels, shapely.bounds(item.shapes))) for item, to_pixels, _ in labels]
-        )
+        sides = np.vstack([scale.sides(item, grid, card.oriented) for item, grid, _ in labels])
         sizes = sides * (not card.points) * (card.resolution or card.shrink)
         return [*reports.verdict(evidence, "objects on held-out ground"), reports.advice(evidence, trained)], [
             *reports.performance(evidence, trained, "Objects in training"),
@@ -81,10 +77,7 @@ class ObjectValidation(Validation[list[Objects]]):
     def _match(self, pairs: Sequence[tuple[Objects, Objects]]) -> Matches:
         """`pairs` are in map units, and are matched in model pixels."""
         in_pixels = (
-            tuple(
-                Objects(boxes.transformed(~ground.source.grid.transform, side.boxes), side.classes, side.scores)
-                for side in pair
-            )
+            tuple(side.transformed(~ground.source.grid.transform) for side in pair)
             for pair, ground in zip(pairs, self.grounds, strict=True)
         )
         return Matches.of(((first, second) for first, second in in_pixels), distance=match_distance(self.card))
@@ -95,10 +88,12 @@ class ObjectValidation(Validation[list[Objects]]):
         for objects, ground in zip(found, self.grounds, strict=True):
             item = ground.source.labelled
             reference = Objects(shapely.bounds(item.shapes), item.classes, np.ones(len(item.classes)))
+            if self.card.oriented:
+                reference = reference.with_shapes(item.shapes)
             held_out = boxes.within(reference.boxes, ground.region)
             # Where a result and its object straddle the region's edge, the object's side decides.
             counted = boxes.within(objects.boxes, ground.region)
-            i, j, iou = boxes.overlaps(objects.boxes, reference.boxes)
+            i, j, iou = objects.overlaps(reference)
             order = np.argsort(iou)[np.sort(iou) >= (0.2 if self.card.points else 0.5)]
             counted[i[order]] = held_out[j[order]]
             pairs.append((objects[counted], reference[held_out]))

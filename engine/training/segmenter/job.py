@@ -41,7 +41,9 @@ def _prepare(job: TrainSegmenter, start: Card | None, rng: np.random.Generator, 
     items, dates = labels.items, labels.items[0].dates
     if start and stacked:
         series.check_dates(dates, start.dates)
-    scale = Scale.choose(items, job.resolution, start, lambda sizes: _ideal_shrink(sizes, labels), monitor)
+    scale = Scale.choose(
+        items, job.resolution, start, lambda sides: _ideal_shrink(np.sqrt(sides.prod(1)), labels), monitor
+    )
     scenes = [scene for item in items for scene in item.dates]
     bands, eight_bit = (start.bands, start.eight_bit) if start else units.describe(scenes)
     roles = [band.role for band in bands]

@@ -46,16 +46,16 @@ class MaskValidation(Validation[Mapped]):
     def _truth(self, ground: Ground, tile: tiler.Tile, pixels: Pixels) -> Array:
         item, to_map = cast(Painted, ground.source.labelled), tile.grid.of_window(tile.core)
         painted = item.labels.paint(item.scene, to_map, tile.core.shape)
-        counts = (painted >= 0) & pixels.valid[tiler.CORE] & ~geometry_mask([ground.region], painted.shape, to_map)
+        counts = (painted >= 0) & pixels.valid[tile.inner] & ~geometry_mask([ground.region], painted.shape, to_map)
         return np.where(counts, np.where(painted < len(self.card.classes), painted + 1, 0), -1).astype(np.int16)
 
     def predict(self, runtime: Runtime) -> Mapped:
         maps = {}
         shape = len(self.card.classes) + 1, len(self.card.classes) + 1, STEPS + 1
 
-        def work(ground: Ground, _: tiler.Tile, pixels: Pixels) -> Array:
+        def work(ground: Ground, tile: tiler.Tile, pixels: Pixels) -> Array:
             truth = self.truth[id(pixels)]
-            best, score = classifying.likeliest(runtime(ground.source.series.scaling(pixels))[0][tiler.CORE])
+            best, score = classifying.likeliest(runtime(ground.source.series.scaling(pixels))[0][:, *tile.inner])
             maps[id(pixels)] = best, (score * STEPS).astype(np.uint8)
             cells = np.ravel_multi_index((truth.clip(0), best, maps[id(pixels)][1]), shape, mode="clip")
             return np.bincount(cells[truth >= 0], minlength=np.prod(shape)).reshape(shape)
