@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         export_model,
         export_tiles,
         import_labels,
+        outline,
         segment,
         stack_bands,
         train_detector,
@@ -22,6 +23,7 @@ __all__ = [
     "export_model",
     "export_tiles",
     "import_labels",
+    "outline",
     "segment",
     "stack_bands",
     "train_detector",
@@ -32,7 +34,7 @@ __all__ = [
 def classFactory(iface: Any) -> Any:
     from .plugin import Plugin
 
-    return Plugin()
+    return Plugin(iface)
 
 
 def __getattr__(name: str) -> Any:

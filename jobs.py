@@ -129,7 +129,7 @@ CLASS_FIELDS = ("class", "label", "category", "class_name")
 ZONE_FIELDS = ("zone", "name")
 SCORE_NAMES = ("score", "confidence", "conf", "probability")
 UNNAMED_CLASS = "object"
-NOT_CLASSES = {"fid", "id", "source", "split", "difficult", "date", *SCORE_NAMES}
+NOT_CLASSES = {"fid", "id", "source", "split", "difficult", "date", "review", *SCORE_NAMES}
 #: A spreadsheet would run text that starts like this as a formula.
 FORMULA = r"^(?='*[=+@\t\r]|'*-(?![0-9.]+$))"
 
@@ -220,8 +220,8 @@ class LabelJob(ImageryJob):
     )
     seed: int = option(0, "Random seed", "Picks the validation ground and the crops.", limits=(0, 2**31 - 1))
 
-    def check_labels(self) -> None:
-        if bool(self.inputs) != bool(self.labels) or not (self.inputs or self.dataset):
+    def check_labels(self, reviewed: bool = False) -> None:
+        if bool(self.inputs) != bool(self.labels or reviewed) or not (self.inputs or self.dataset):
             raise OptionError("This needs a raster (INPUT) with the objects drawn on it (LABELS), or a DATASET.")
 
 
@@ -280,6 +280,8 @@ class Train(LabelJob, ModelJob):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainDetector(Train):
+    #: Layers of results with decisions in their `REVIEW_FIELD`.
+    reviewed: tuple[Vector, ...] = ()
     architecture: str = option(
         catalogue.DEFAULT_DETECTOR, "Architecture", "The network to train.", choices=catalogue.names("detect")
     )
@@ -298,7 +300,7 @@ class TrainDetector(Train):
         super().__post_init__()
         if self.boxes == "oriented" and not catalogue.ARCHITECTURES[self.architecture].orients:
             raise OptionError(f"{self.architecture} gives only upright boxes. Choose {catalogue.DEFAULT_DETECTOR}.")
-        self.check_labels()
+        self.check_labels(bool(self.reviewed))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -412,7 +414,29 @@ class Predict(UsesModel, ModelJob):
 
 @dataclass(frozen=True, kw_only=True)
 class Detect(Predict):
-    pass
+    #: Earlier results, whose decisions replace the new results that they cover.
+    reviewed: Vector | None = None
+    for_review: bool = option(
+        False, "Add a field for reviewing", "An empty field named review, for accepted, rejected or added."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outline(ModelJob):
+    input: Raster
+    objects: Vector
+    crs: str | None = None
+    resolution: float | None = option(
+        None,
+        "Working resolution (metres a pixel)",
+        "Left empty, it suits each box, and points are seen at the imagery's own.",
+        limits=(1e-4, 1e5),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnose(Job):
+    output: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -645,6 +669,8 @@ class Trained:
     scores: dict[str, float]
     cancelled: bool = False
     report: str | None = None
+    #: The scores of START_FROM on the same ground.
+    previous: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -666,6 +692,19 @@ class Detected:
     count: int
     classes: tuple[str, ...]
     counts: tuple[Count, ...]
+    #: The model's own, whatever CONFIDENCE was.
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Outlined:
+    output: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    lines: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -784,6 +823,10 @@ LABEL_FIELDS = {"class": str, "source": str, "split": str, "difficult": int, "sc
 INDEX_FIELDS = {"tile": str, "source": str, "split": str, "objects": int}
 MATCH_FIELDS = {"outcome": str, "class": str, "score": float, "source": str}
 SCORE_FIELDS = {"class": str, **{item.name: float for item in fields(Score)[1:]}}
+REVIEW_FIELD = "review"
+ACCEPTED, REJECTED, ADDED = "accepted", "rejected", "added"
+#: GeoPackages between QGIS and the engine number their rows in this, since a user's `fid` may hold duplicates.
+ROW_FIELD = "orthoscout_row"
 OUTCOMES = HIT, FALSE_ALARM, MISS = "hit", "false alarm", "miss"
 #: Bright colours that the ground seldom has.
 _COLOURS = ("#ffd400", "#00e5ff", "#ff3df0", "#ff6a00", "#7dff3a", "#ff2d55", "#8c7bff", "#ffffff")
@@ -797,7 +840,19 @@ def class_colour(index: int) -> tuple[int, ...]:
 
 
 Event = Log | Progress | Metrics | Checkpoint
-Result = Trained | Detected | Segmented | Stacked | Imported | Exported | Evaluated | Described | ExportedModel
+Result = (
+    Trained
+    | Detected
+    | Segmented
+    | Stacked
+    | Imported
+    | Exported
+    | Evaluated
+    | Outlined
+    | Diagnosed
+    | Described
+    | ExportedModel
+)
 _MESSAGES = {name: kind for name, kind in globals().items() if isinstance(kind, type) and is_dataclass(kind)}
 CANCEL = "cancel"
 IDLE_EXIT_CODE = 75

@@ -1,7 +1,7 @@
 """What every algorithm shares: plain errors, and a job's options as parameters."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,8 @@ from qgis.PyQt.QtGui import QIcon
 
 from .. import jobs, ui
 from ..bridge import rasters
+from ..ui import ICON
 
-ICON = str(Path(__file__).parent.parent / "ui" / "icon.svg")
 POLYGONS = [Qgis.ProcessingSourceType.VectorPolygon]
 POLYGONS_OR_POINTS = [*POLYGONS, Qgis.ProcessingSourceType.VectorPoint]
 
@@ -41,6 +41,7 @@ class Algorithm(QgsProcessingAlgorithm):
     MORE_INPUTS = "MORE_INPUTS"
     CRS = "CRS"
     REPORT = "REPORT"
+    REVIEWED = "REVIEWED"
 
     def createInstance(self) -> "Algorithm":
         return type(self)()
@@ -86,6 +87,11 @@ class Algorithm(QgsProcessingAlgorithm):
         unique = {layer.source(): layer for layer in layers if layer is not None}
         return [rasters.describe(layer) for layer in unique.values()]
 
+    def required_imagery(self, parameters: Parameters, context: QgsProcessingContext) -> list[rasters.Imagery]:
+        if not (imagery := self.imagery(parameters, context)):
+            raise jobs.ImageryError(self.invalidRasterError(parameters, self.INPUT))
+        return imagery
+
     def file_output(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> str | None:
         """The path of a raster or file destination, if the user wants it."""
         path = self.parameterAsOutputLayer(parameters, name, context)
@@ -96,6 +102,10 @@ class Algorithm(QgsProcessingAlgorithm):
         if advanced:
             parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
         self.addParameter(parameter)
+
+    def add_choice(self, name: str, label: str, choices: Sequence[str], help_text: str) -> None:
+        """The first is the default."""
+        self.add(QgsProcessingParameterEnum(name, label, choices, False, choices[0], False, True), help_text)
 
     def add_crs(self) -> None:
         self.add(

@@ -8,12 +8,15 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
+    QgsProcessingOutputVariant,
     QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
 )
 
 from .. import jobs
+from ..bridge import review, vectors
 from ..ui import styles
-from .base import Parameters
+from .base import POLYGONS_OR_POINTS, Parameters
 from .prediction import Prediction
 
 
@@ -43,6 +46,13 @@ class DetectObjects(Prediction):
         super().initAlgorithm()
         tr, kind = self.tr, Qgis.ProcessingSourceType.VectorAnyGeometry
         self.add(
+            QgsProcessingParameterFeatureSource(
+                self.REVIEWED, tr("Earlier reviewed results"), POLYGONS_OR_POINTS, optional=True
+            ),
+            tr("Their decisions are carried over, in place of the new results that they cover."),
+            advanced=True,
+        )
+        self.add(
             QgsProcessingParameterFeatureSink(self.OUTPUT, tr("Detected objects"), kind),
             tr("A box for each object, or a point if the model learned from points."),
         )
@@ -50,12 +60,25 @@ class DetectObjects(Prediction):
             tr("A row for each area and class, zeros included. Append runs to one table for a time series.")
         )
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of objects")))
+        self.addOutput(QgsProcessingOutputNumber("THRESHOLD", tr("The model's own confidence threshold")))
+        self.addOutput(QgsProcessingOutputVariant("CLASSES", tr("The model's classes")))
+
+    def read_layers(self, parameters: Parameters, context: QgsProcessingContext) -> None:
+        super().read_layers(parameters, context)
+        source, crs = self.parameterAsSource(parameters, self.REVIEWED, context), self._imagery[0].crs
+        if source is not None and source.fields().lookupField(jobs.REVIEW_FIELD) < 0:
+            raise jobs.LabelError(
+                f"{source.sourceName()} has no field '{jobs.REVIEW_FIELD}', so it holds no decisions."
+            )
+        self._reviewed = None if source is None else vectors.Snapshot(source, crs, context, review.DECIDED)
 
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, folder: Path
     ) -> Parameters:
-        detected: jobs.Detected = self.predict(parameters, context, feedback, folder)
+        reviewed = self._reviewed and self._reviewed.save(folder / "reviewed.gpkg")
+        detected: jobs.Detected = self.predict(parameters, context, feedback, folder, reviewed=reviewed)
         layer = self.write_features(detected.output, parameters, context)
         styles.on_load(context, layer, lambda loaded: styles.by_class(loaded, detected.classes))
         counts = self.write_counts(detected.counts, jobs.COUNT_FIELDS, parameters, context)
-        return {self.OUTPUT: layer, "COUNT": detected.count, **counts}
+        facts = {"COUNT": detected.count, "THRESHOLD": detected.threshold, "CLASSES": list(detected.classes)}
+        return {self.OUTPUT: layer, **facts, **counts}

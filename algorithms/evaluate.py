@@ -112,8 +112,13 @@ class Evaluate(Algorithm):
             (self.INPUT_RASTER, self.REFERENCE_RASTER, self.IMAGERY),
         )
         sources = {name: self.parameterAsSource(parameters, name, context) for name in layers}
-        self._sources = {name.lower(): source for name, source in sources.items() if source is not None}
+        sources = {name.lower(): source for name, source in sources.items() if source is not None}
         self._rasters = {name.lower(): one for name in grids for one in self.imagery(parameters, context, name, "")}
+        # The comparison is made on a class raster's grid, or else in the CRS of the results.
+        systems = [one.crs for name, one in self._rasters.items() if name != "imagery"]
+        systems += [source.sourceCrs() for source in sources.values()]
+        self._crs = next(iter(systems), None)
+        self._layers = {name: vectors.Snapshot(source, self._crs, context) for name, source in sources.items()}
         destinations.check(self, parameters, context, [*layers, *grids])
 
     def work(
@@ -122,14 +127,8 @@ class Evaluate(Algorithm):
         if "imagery" in self._rasters and not self._rasters["imagery"].is_file:
             feedback.pushWarning(self.tr("The report's pictures can show only imagery from a file."))
             del self._rasters["imagery"]
-        # The comparison is made on a class raster's grid, or else in the CRS of the results.
-        systems = [one.crs for name, one in self._rasters.items() if name != "imagery"]
-        crs = next(iter([*systems, *(source.sourceCrs() for source in self._sources.values())]), None)
         settings: Parameters = {
-            **{
-                name: vectors.export(source, folder / f"{name}.gpkg", crs, context)
-                for name, source in self._sources.items()
-            },
+            **{name: layer.save(folder / f"{name}.gpkg") for name, layer in self._layers.items()},
             **{
                 name.lower(): self.parameterAsString(parameters, name, context) or None
                 for name in (self.CLASS_FIELD, self.REFERENCE_FIELD)
@@ -150,7 +149,7 @@ class Evaluate(Algorithm):
         )
         outputs: Parameters = {name: getattr(result.scores[0], field) for name, (field, _) in SCORES.items()}
         if result.output:
-            target = self.output_crs(parameters, context, crs)
+            crs, target = self._crs, self.output_crs(parameters, context, self._crs)
             outputs[self.OUTPUT] = destinations.copy(self, parameters, context, self.OUTPUT, result.output, crs, target)
             opacity = 0.5 if result.compared == "masks" else 0
             styles.on_load(context, outputs[self.OUTPUT], lambda layer: styles.by_outcome(layer, opacity))

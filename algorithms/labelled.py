@@ -1,7 +1,6 @@
 """What the algorithms that take imagery with labels, or a data set, share."""
 
-import math
-import statistics
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from qgis.core import (
     Qgis,
     QgsGeometry,
     QgsProcessingContext,
+    QgsProcessingFeatureSource,
     QgsProcessingFeedback,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
@@ -18,12 +18,9 @@ from qgis.core import (
 )
 
 from .. import jobs
-from ..bridge import provider_copy, rasters, vectors
+from ..bridge import provider_copy, rasters, review, vectors
 from . import destinations, running
 from .base import POLYGONS, Algorithm, Parameters
-
-#: Web imagery is fetched at the zoom where a typical object is about this many pixels across.
-WEB_OBJECT_PX = 64
 
 
 class OnLabels(Algorithm):
@@ -78,7 +75,14 @@ class OnLabels(Algorithm):
         #: What the labels are of, as far as names tell.
         self.subject = next(iter(named), Path(self._dataset or "").stem)
         self._label_rasters = self.label_rasters(parameters, context)
-        destinations.check(self, parameters, context, [self.INPUT, self.MORE_INPUTS, self.LABELS, self.AREAS])
+        reviewed = self.parameterAsLayerList(parameters, self.REVIEWED, context)
+        self._reviewed = [
+            vectors.Snapshot(QgsProcessingFeatureSource(layer, context), imagery.crs, context)
+            for layer in reviewed
+            for imagery in self._imagery[:1]
+        ]
+        inputs = [self.INPUT, self.MORE_INPUTS, self.LABELS, self.AREAS, self.REVIEWED]
+        destinations.check(self, parameters, context, inputs)
 
     def label_rasters(self, parameters: Parameters, context: QgsProcessingContext) -> list[rasters.Imagery]:
         return []
@@ -104,6 +108,8 @@ class OnLabels(Algorithm):
             "dataset": self._dataset and str(Path(self._dataset).absolute()),
             **more,
         }
+        if self._reviewed:
+            settings["reviewed"] = tuple(one.save(folder / f"reviewed{n}.gpkg") for n, one in enumerate(self._reviewed))
 
         def make_job(inputs: tuple[jobs.Raster, ...]) -> jobs.Job:
             count = len(self._imagery)
@@ -111,23 +117,17 @@ class OnLabels(Algorithm):
             return self.job(inputs=inputs[:count], **settings, **options, **labels)
 
         def wanted(imagery: rasters.Imagery) -> tuple[QgsGeometry | None, float | None]:
-            return self._labelled_ground(imagery, options.get("resolution"))
+            return self._labelled_ground(imagery, settings.get("reviewed", ()), options.get("resolution"))
 
         return running.run(make_job, [*self._imagery, *self._label_rasters], wanted, folder, feedback)
 
     def _labelled_ground(
-        self, imagery: rasters.Imagery, resolution: float | None
+        self, imagery: rasters.Imagery, reviewed: Sequence[jobs.Vector], resolution: float | None
     ) -> tuple[QgsGeometry | None, float | None]:
         areas = [shape.makeValid() for shape in self._areas.shapes(imagery.crs)] if self._areas else []
-        if self._labels is None:
+        if self._labels is None and not reviewed:
             return QgsGeometry.unaryUnion(areas) if areas else None, resolution
-        boxes = [shape.boundingBox() for shape in self._labels.shapes(imagery.crs)]
-        boxes = [box for box in boxes if not box.isNull()]
-        if not boxes:
-            raise jobs.LabelError("LABELS has no features. Draw some, or check its filter and selection.")
-        unit = provider_copy.metres_per_unit(imagery, boxes[0].center())
-        side = statistics.median(math.sqrt(box.area()) for box in boxes) or (resolution or 0) * WEB_OBJECT_PX / unit
-        if not side:
-            raise jobs.OptionError(f"Points don't say how closely to read {imagery.raster.name}. Set RESOLUTION.")
-        ground = [QgsGeometry.fromRect(box.buffered(4 * side)) for box in boxes]
-        return QgsGeometry.unaryUnion(ground + areas), resolution or side * unit / WEB_OBJECT_PX
+        shapes = self._labels.shapes(imagery.crs) if self._labels else []
+        shapes += [shape for layer in reviewed for shape in vectors.shapes(layer, review.DECIDED, imagery.crs)]
+        ground, metres = provider_copy.ground_round(shapes, imagery, resolution)
+        return QgsGeometry.unaryUnion([ground, *areas]), metres

@@ -67,16 +67,14 @@ class Prediction(Algorithm):
         )
 
     def read_layers(self, parameters: Parameters, context: QgsProcessingContext) -> None:
-        self._imagery = self.imagery(parameters, context)
-        if not self._imagery:
-            raise jobs.ImageryError(self.invalidRasterError(parameters, self.INPUT))
+        self._imagery = self.required_imagery(parameters, context)
         areas = self.parameterAsSource(parameters, self.AREAS, context)
         field = self.parameterAsString(parameters, self.ZONE_FIELD, context)
         self._areas = None if areas is None else vectors.Drawn(areas, field, jobs.ZONE_FIELDS, context)
         extent = self.parameterAsExtent(parameters, self.EXTENT, context, self._imagery[0].crs)
         self._extent = None if extent.isNull() else extent
         self._crs = self.output_crs(parameters, context, self._imagery[0].crs)
-        inputs = [self.INPUT, self.MORE_INPUTS, self.AREAS, self.MODEL]
+        inputs = [self.INPUT, self.MORE_INPUTS, self.AREAS, self.MODEL, self.REVIEWED]
         destinations.check(self, parameters, context, inputs)
 
     def predict(

@@ -3,12 +3,16 @@
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from .base import ICON
+from ..ui import ICON
+from .createlabels import CreateLabels
 from .detect import DetectObjects
+from .diagnostics import Diagnostics
 from .evaluate import Evaluate
 from .exportmodel import ExportModel
 from .exporttiles import ExportTiles
 from .importlabels import ImportLabels
+from .managemodels import ManageModels
+from .outline import Outline
 from .segment import Segment
 from .setupengine import SetUpEngine
 from .stackbands import StackBands
@@ -16,8 +20,10 @@ from .traindetector import TrainDetector
 from .trainsegmenter import TrainSegmenter
 
 ALGORITHMS = (
+    CreateLabels,
     TrainDetector,
     DetectObjects,
+    Outline,
     StackBands,
     TrainSegmenter,
     Segment,
@@ -25,7 +31,9 @@ ALGORITHMS = (
     ImportLabels,
     ExportTiles,
     ExportModel,
+    ManageModels,
     SetUpEngine,
+    Diagnostics,
 )
 
 

@@ -8,16 +8,40 @@ from typing import cast
 from qgis.core import QgsGeometry, QgsProcessingFeedback
 
 from .. import jobs
-from ..bridge import network, process, provider_copy
+from ..bridge import install, network, process, provider_copy
+from ..bridge.feedback import Listening
 from ..bridge.rasters import Imagery
 from ..models import card as model_file
 
 #: Processing logs each change of the progress text, so the time left is given only now and then.
 TIME_LEFT_EVERY = 0.1
+NEED_TORCH = (jobs.Train, jobs.ExportModel)
 
 
 def plain(job: jobs.Job, feedback: QgsProcessingFeedback) -> jobs.Result:
-    return process.run(job, _reporter(feedback), feedback.isCanceled, network.proxy_variables())
+    """A part of the engine that the job is the first to need is installed on the way."""
+    part = "outline" if isinstance(job, jobs.Outline) else "train" if isinstance(job, NEED_TORCH) else "predict"
+    install.require_engine()
+    while True:
+        if missing := install.missing(part):
+            sizes = "; and ".join(f"{one}, {install.DOWNLOADS[one]}" for one in missing)
+            feedback.pushInfo(f"This needs more of the engine, which is downloaded once: {sizes}.")
+            process.stop_idle()
+            installer(feedback).as_before().install([part])
+        try:
+            return process.run(job, _reporter(feedback), feedback.isCanceled, network.proxy_variables())
+        except jobs.MissingPartError:
+            if not install.missing(part := "train"):
+                raise
+
+
+def installer(feedback: QgsProcessingFeedback, index_only: bool = False, wheels: str = "") -> install.Installer:
+    report = _reporter(feedback)
+
+    def progress(fraction: float, stage: str) -> None:
+        report(jobs.Progress(fraction, stage))
+
+    return install.Installer(index_only, wheels, progress, feedback.isCanceled, network.proxy_variables())
 
 
 def card(job: jobs.DescribeModel, feedback: QgsProcessingFeedback) -> model_file.Card:
@@ -38,6 +62,7 @@ def run(
         feedback.setProgressText(f"Reading {imagery[index].raster.name} through QGIS")
         return provider_copy.copy(imagery[index], *wanted(imagery[index]), folder / f"{index}.tif", feedback)
 
+    install.require_engine()
     rasters = [item.raster if item.is_file else copied(index) for index, item in enumerate(imagery)]
     while True:
         try:
@@ -54,6 +79,8 @@ def _reporter(feedback: QgsProcessingFeedback) -> Callable[[jobs.Event], None]:
 
     def report(event: jobs.Event) -> None:
         nonlocal shown
+        if isinstance(feedback, Listening):
+            feedback.heard.emit(event)
         if isinstance(event, jobs.Progress):
             feedback.setProgress(100 * event.fraction)
             if (moment := (event.stage, math.floor(event.fraction / TIME_LEFT_EVERY))) != shown:

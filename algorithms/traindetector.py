@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qgis.core import QgsProcessingParameterFeatureSource
+from qgis.core import Qgis, QgsProcessingParameterFeatureSource, QgsProcessingParameterMultipleLayers
 
 from .. import jobs
 from .base import POLYGONS_OR_POINTS
@@ -41,5 +41,14 @@ class TrainDetector(Training):
                 self.LABELS, self.tr("Drawn objects"), POLYGONS_OR_POINTS, optional=True
             ),
             self.tr("A box, an outline or a point for each object. Unsaved edits count."),
+        )
+        kind = Qgis.ProcessingSourceType.VectorAnyGeometry
+        self.add(
+            QgsProcessingParameterMultipleLayers(self.REVIEWED, self.tr("Reviewed results"), kind, optional=True),
+            self.tr(
+                "Layers with a review field. What is accepted or added counts as drawn, what is rejected is shown "
+                "often as background, and the rest counts as unknown."
+            ),
+            advanced=True,
         )
         self.add_the_rest()

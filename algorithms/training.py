@@ -43,6 +43,9 @@ class Training(OnLabels):
         self.add_report()
         for name, label in (*self.scores, ("precision", "Precision"), ("recall", "Recall")):
             self.addOutput(QgsProcessingOutputNumber(name.upper(), tr("{} on held-out ground").format(label)))
+        name, label = self.scores[0]
+        earlier = tr("{} of the earlier model on that ground").format(label)
+        self.addOutput(QgsProcessingOutputNumber(f"PREVIOUS_{name.upper()}", earlier))
         self.addOutput(QgsProcessingOutputNumber("THRESHOLD", tr("Chosen confidence")))
 
     def work(
@@ -60,6 +63,7 @@ class Training(OnLabels):
         library.remember(trained.model)
         feedback.pushInfo(self.tr("The model is saved as {}.").format(trained.model))
         scores = {name.upper(): trained.scores.get(name) for name in (*dict(self.scores), "precision", "recall")}
+        scores[f"PREVIOUS_{self.scores[0][0].upper()}"] = trained.previous.get(self.scores[0][0])
         report = {self.REPORT: trained.report} if trained.report else {}
         return {self.OUTPUT: trained.model, "THRESHOLD": trained.threshold, **scores, **report}
 

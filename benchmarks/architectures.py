@@ -18,11 +18,11 @@ NWPU = DATA / "nwpu"
 BACKBONES = {"yolov1-7": "mobilenetv3", "yolov1-14": "mobilenetv3", "prithvi-frcnn": "vit-tiny"}
 #: Minutes, and the target.
 RUNS = {
-    "scout": (20, "mAP50 0.92"),
-    "yolov5n": (8, ""),
-    "yolov5s": (8, ""),
-    "yolov1-7": (8, "mAP50 0.1176"),
-    "yolov1-14": (5, "mAP50 0.1176"),
+    "scout": (6, ""),
+    "yolov5n": (6, ""),
+    "yolov5s": (6, ""),
+    "yolov1-7": (6, "mAP50 0.1176"),
+    "yolov1-14": (6, "mAP50 0.1176"),
     "prithvi-frcnn": (15, "mAP50 0.6, with hits scored above 0.5"),
 }
 

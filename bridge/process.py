@@ -63,7 +63,7 @@ def run(
     variables: Mapping[str, str],
 ) -> jobs.Result:
     """Do `job` in a warm worker, or in a new one if that is busy."""
-    install.require("train" if isinstance(job, jobs.Train | jobs.ExportModel) else "predict")
+    install.require_engine()
     worker = _take(variables)
     outcome = None
     try:

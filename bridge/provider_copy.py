@@ -1,7 +1,8 @@
 """Imagery that only QGIS can read (XYZ, WMS, ECW, virtual rasters), copied to a GeoTIFF for the ground asked for."""
 
 import math
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -22,11 +23,13 @@ from qgis.core import (
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QImage
 
-from ..jobs import CancelledError, ImageryError, OptionError, OutputError, Raster
+from ..jobs import CancelledError, ImageryError, LabelError, OptionError, OutputError, Raster
 from .rasters import Imagery
 
 MAX_WEB_PIXELS = 500_000_000
 BLOCK_PX = 1024
+#: Web imagery is fetched at the zoom where a typical object is about this many pixels across.
+OBJECT_PX = 64
 #: A missing tile covers at least one square of this side, wherever it falls.
 HOLE_PX = 100
 #: Context for objects at the edge of the ground.
@@ -52,6 +55,19 @@ def metres_per_unit(imagery: Imagery, at: QgsPointXY) -> float:
     measure.setEllipsoid("EPSG:7030")
     step = 1e-5 if imagery.crs.isGeographic() else 1
     return measure.measureLine(at, QgsPointXY(at.x(), at.y() + step)) / step
+
+
+def ground_round(shapes: Sequence[QgsGeometry], imagery: Imagery, metres: float | None) -> tuple[QgsGeometry, float]:
+    """What to copy for these objects, and at how many metres a pixel unless that is given."""
+    boxes = [box for shape in shapes if not (box := shape.boundingBox()).isNull()]
+    if not boxes:
+        raise LabelError("The layer of objects has no features. Draw some, or check its filter and selection.")
+    unit = metres_per_unit(imagery, boxes[0].center())
+    side = statistics.median(math.sqrt(box.area()) for box in boxes) or (metres or 0) * OBJECT_PX / unit
+    if not side:
+        raise OptionError(f"Points don't say how closely to read {imagery.raster.name}. Set RESOLUTION.")
+    ground = QgsGeometry.unaryUnion([QgsGeometry.fromRect(box.buffered(4 * side)) for box in boxes])
+    return ground, metres or side * unit / OBJECT_PX
 
 
 def copy(

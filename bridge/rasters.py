@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 from qgis.core import QgsCoordinateReferenceSystem, QgsProviderRegistry, QgsRasterLayer
 
@@ -20,6 +21,12 @@ class Imagery:
     @property
     def is_file(self) -> bool:
         return self.provider == "gdal"
+
+
+def source_name(layer: QgsRasterLayer) -> str:
+    """For the `source` field. A file's name outlasts the layer's."""
+    path = Path(layer.source().partition("|")[0])
+    return path.name if layer.providerType() == "gdal" and path.is_file() else layer.name()
 
 
 def describe(layer: QgsRasterLayer) -> Imagery:

@@ -29,7 +29,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType
 
-from ..jobs import FORMULA, ImageryError, LabelError, OutputError, Vector, class_hint, field_text
+from ..jobs import FORMULA, ROW_FIELD, ImageryError, LabelError, OutputError, Vector, class_hint, field_text
 
 FIELD_TYPES = {str: QMetaType.Type.QString, float: QMetaType.Type.Double, int: QMetaType.Type.LongLong}
 
@@ -94,51 +94,79 @@ class Drawn:
         """One copy for each different CRS among `systems`, which are those of the job's rasters."""
         layers = [systems.index(crs) for crs in systems]
         columns = fields({self._column: str, "source": str})
-        options = QgsVectorFileWriter.SaveVectorOptions()
         for index in sorted(set(layers)):
-            options.layerName = f"crs{index}"
             features = [QgsFeature(columns) for _ in self._rows]
             for feature, shape, (_, values) in zip(features, self.shapes(systems[index]), self._rows, strict=True):
                 feature.setGeometry(shape)
                 feature.setAttributes(values)
-            writer = QgsVectorFileWriter.create(
-                str(path), columns, Qgis.WkbType.Unknown, systems[index], self._context.transformContext(), options
-            )
-            if writer.errorMessage() or not writer.addFeatures(features):
-                raise OutputError(f"Can't write the temporary file {path}: {writer.errorMessage()}")
-            del writer
-            options.actionOnExistingFile = QgsVectorFileWriter.ActionOnExistingFile.CreateOrOverwriteLayer
+            write(path, f"crs{index}", Qgis.WkbType.Unknown, columns, features, systems[index], self._context)
         return Vector(str(path), per_raster=tuple(f"crs{index}" for index in layers))
 
 
-def export(
-    source: QgsProcessingFeatureSource, path: Path, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-) -> Vector:
-    """A copy of a layer of any size in `crs`, with all its fields."""
+def write(
+    path: Path,
+    name: str,
+    kind: Qgis.WkbType,
+    columns: QgsFields,
+    features: list[QgsFeature],
+    crs: QgsCoordinateReferenceSystem,
+    context: QgsProcessingContext,
+) -> str:
+    """Add a layer to a GeoPackage, and give its source."""
     options = QgsVectorFileWriter.SaveVectorOptions()
-    # A field of the user's named fid may hold duplicates.
-    options.layerOptions = ["FID=orthoscout_row", "SPATIAL_INDEX=NO"]
-    crs = crs if crs.isValid() else source.sourceCrs()
-    writer = QgsVectorFileWriter.create(
-        str(path), source.fields(), Qgis.WkbType.Unknown, crs, context.transformContext(), options
-    )
-    request = QgsFeatureRequest().setDestinationCrs(crs, context.transformContext())
-    features = source.getFeatures(request, Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks)
-    if writer.errorMessage() or not _copy(
-        features, writer, source.fields(), source.fields(), Qgis.WkbType.Unknown, False
-    ):
-        raise OutputError(f"Can't write the temporary file {path}: {writer.errorMessage()}")
-    return Vector(str(path))
+    options.layerName = name
+    if path.exists():
+        options.actionOnExistingFile = QgsVectorFileWriter.ActionOnExistingFile.CreateOrOverwriteLayer
+    writer = QgsVectorFileWriter.create(str(path), columns, kind, crs, context.transformContext(), options)
+    if writer.errorMessage() or not writer.addFeatures(features):
+        raise OutputError(f"Can't write {path}: {writer.errorMessage()}")
+    return f"{path}|layername={name}"
+
+
+class Snapshot:
+    """A layer of any size with all its fields, in `crs`. It stays good when the layer is removed."""
+
+    def __init__(
+        self,
+        source: QgsProcessingFeatureSource,
+        crs: QgsCoordinateReferenceSystem,
+        context: QgsProcessingContext,
+        condition: str = "",
+    ) -> None:
+        self._fields, self._context = source.fields(), context.transformContext()
+        self._crs = crs if crs.isValid() else source.sourceCrs()
+        request = QgsFeatureRequest().setDestinationCrs(self._crs, self._context)
+        if condition:
+            request.setFilterExpression(condition)
+        self._features = source.getFeatures(request, Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks)
+
+    def save(self, path: Path) -> Vector:
+        """Only once."""
+        options, kind = QgsVectorFileWriter.SaveVectorOptions(), Qgis.WkbType.Unknown
+        options.layerOptions = [f"FID={ROW_FIELD}", "SPATIAL_INDEX=NO"]
+        writer = QgsVectorFileWriter.create(str(path), self._fields, kind, self._crs, self._context, options)
+        if writer.errorMessage() or not _copy(self._features, writer, self._fields, self._fields, kind, False):
+            raise OutputError(f"Can't write the temporary file {path}: {writer.errorMessage()}")
+        return Vector(str(path))
+
+
+def shapes(
+    vector: Vector, condition: str = "true", crs: QgsCoordinateReferenceSystem | None = None
+) -> list[QgsGeometry]:
+    """Of a file that a `Snapshot` wrote."""
+    layer, request = opened(vector.path), QgsFeatureRequest().setFilterExpression(condition)
+    request.setDestinationCrs(crs or layer.crs(), layer.transformContext())
+    return [feature.geometry() for feature in layer.getFeatures(request)]
 
 
 def crs_of(path: str) -> QgsCoordinateReferenceSystem:
-    return _opened(path).crs()
+    return opened(path).crs()
 
 
-def _opened(path: str) -> QgsVectorLayer:
+def opened(path: str, name: str = "results") -> QgsVectorLayer:
     options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
     options.skipCrsValidation = True
-    return QgsVectorLayer(path, "results", "ogr", options)
+    return QgsVectorLayer(path, name, "ogr", options)
 
 
 class Results:
@@ -151,7 +179,7 @@ class Results:
         target: QgsCoordinateReferenceSystem,
         context: QgsProcessingContext,
     ) -> None:
-        self._layer = _opened(path)
+        self._layer = opened(path)
         self._transform = QgsCoordinateTransform(source, target, context.transformContext())
         self.geometry = self._layer.wkbType()
         # The first is the GeoPackage's own `fid`.

@@ -22,6 +22,8 @@ from ..jobs import (
     Imported,
     ImportLabels,
     Job,
+    Outline,
+    Outlined,
     Raster,
     Segment,
     Segmented,
@@ -38,7 +40,7 @@ from .monitor import Monitor
 type Location = str | os.PathLike[str]
 type Locations = Location | Sequence[Location]
 
-VECTORS, RASTERS = {"labels", "areas", "reference"}, {"input_raster", "reference_raster", "imagery"}
+VECTORS, RASTERS = {"labels", "areas", "reference", "objects"}, {"input_raster", "reference_raster", "imagery"}
 
 
 def train_detector(
@@ -48,7 +50,8 @@ def train_detector(
 
     `options` are the other fields of `jobs.TrainDetector`, such as `minutes`, `areas` and `classes`.
     """
-    return _run(TrainDetector, inputs=_rasters(input), labels=labels, output=output, **options)
+    reviewed = tuple(_vector(layer.path) for layer in _rasters(options.pop("reviewed", None)))
+    return _run(TrainDetector, inputs=_rasters(input), labels=labels, reviewed=reviewed, output=output, **options)
 
 
 def train_segmenter(
@@ -72,7 +75,14 @@ def detect(input: Location, model: Location, *, output: Location, **options: Any
 
     `options` are the other fields of `jobs.Detect`, such as `confidence`, `areas` and `crs`.
     """
+    if options.get("reviewed"):
+        options["reviewed"] = _vector(os.fspath(options["reviewed"]))
     return _run(Detect, input=Raster(os.fspath(input)), model=model, output=output, **options)
+
+
+def outline(input: Location, objects: Location, *, output: Location, **options: Any) -> Outlined:
+    """Turn a vector file's boxes or points into outlines. `options` are the other fields of `jobs.Outline`."""
+    return _run(Outline, input=Raster(os.fspath(input)), objects=objects, output=output, **options)
 
 
 def segment(input: Locations, model: Location, **options: Any) -> Segmented:

@@ -25,13 +25,19 @@ def parser() -> argparse.ArgumentParser:
         return one
 
     model, vector = "the model file to write, NAME.orthoscout", "the vector file to write, such as found.gpkg"
-    _add_training(
-        command(api.train_detector, jobs.TrainDetector, f"Train a detector on drawn objects. {STOPPING}", model)
-    )
+    train = command(api.train_detector, jobs.TrainDetector, f"Train a detector on drawn objects. {STOPPING}", model)
+    _add_training(train)
+    train.add_argument("--reviewed", action="append", metavar="FILE", help="results with decisions in a review field")
 
     detect = command(api.detect, jobs.Detect, "Find a model's objects on a raster.", vector)
     detect.add_argument("input", metavar="INPUT", help="the raster")
+    detect.add_argument("--reviewed", metavar="FILE", help="earlier results, whose decisions are carried over")
     _add_prediction(detect)
+
+    outline = command(api.outline, jobs.Outline, "Turn boxes or points into outlines.", vector)
+    outline.add_argument("input", metavar="INPUT", help="the raster")
+    outline.add_argument("--objects", required=True, help=f"the boxes or points: {LAYER}")
+    outline.add_argument("--crs", help="the CRS of the outlines (default: the raster's)")
 
     summary = "Make one raster of clear reflectance from a Landsat or Sentinel-2 product."
     stack = command(api.stack_bands, jobs.StackBands, summary, "the GeoTIFF to write")

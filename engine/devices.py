@@ -1,12 +1,20 @@
 """Where torch runs, and at what precision."""
 
+from typing import Protocol
+
 import torch
 
-from ..models.network import Network
 from .monitor import Monitor
 
 #: A full GPU, and an operator that a device lacks.
 FAILURES = (torch.OutOfMemoryError, NotImplementedError)
+
+
+class Network(Protocol):
+    gains_from_cpu_bf16: bool
+
+    @property
+    def device(self) -> torch.device: ...
 
 
 def choose(wanted: str, monitor: Monitor) -> torch.device:

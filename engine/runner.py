@@ -19,6 +19,8 @@ MODULES: dict[type[Job], str] = {
     jobs.Evaluate: ".evaluation.job",
     jobs.ImportLabels: ".exchange.importing",
     jobs.ExportTiles: ".exchange.exporting",
+    jobs.Outline: ".outlining.job",
+    jobs.Diagnose: ".diagnosing",
     jobs.DescribeModel: ".prediction.opening",
     jobs.ExportModel: ".onnx.exporting",
 }
@@ -31,7 +33,7 @@ def run(job: Job, monitor: Monitor) -> Result:
     except ImportError as error:
         raise EngineError(
             f"The engine can't load one of its libraries ({error}). In QGIS, run Orthoscout's Set up engine. "
-            "With pip, install the 'train' extra."
+            "With pip, install the 'train' extra, or 'outline'."
         ) from error
     except MemoryError as error:
         raise EngineError("The engine ran out of memory. Close other programs, or choose less ground.") from error
@@ -45,7 +47,7 @@ def _resolved(job: Job, monitor: Monitor) -> Job:
         job = replace(job, inputs=tuple(stack.as_raster(raster, monitor) for raster in job.inputs))
     if isinstance(job, jobs.UsesModel | jobs.ExportModel):
         job = replace(job, model=locate(job.model))
-    if isinstance(job, jobs.Predict):
+    if isinstance(job, jobs.Predict | jobs.Outline):
         job = replace(job, input=stack.as_raster(job.input, monitor))
     if isinstance(job, jobs.Segment):
         job = replace(job, more_inputs=tuple(stack.as_raster(raster, monitor) for raster in job.more_inputs))

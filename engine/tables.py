@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import shapely
 from rasterio.crs import CRS
+lazy import pyarrow
 lazy import pyogrio
 
-from ..jobs import OutputError, csv_text, from_csv_text
+from ..jobs import ROW_FIELD, OutputError, Vector, csv_text, from_csv_text
 from . import outputs
 from .boxes import Array
 
@@ -50,6 +51,25 @@ def write_features(
     if driver(path) == "CSV":
         how["layer_options"] = {"GEOMETRY": "AS_WKT"}
     _write(path, shapely.to_wkb(shapes), columns, fields, crs=crs.to_wkt() if crs else None, **how)
+
+
+def copy_features(source: Vector, path: Path, shapes: Array, added: Mapping[str, Array], crs: CRS | None) -> None:
+    """A layer with new shapes and further numbers. Through Arrow, its own fields keep their types and their nulls."""
+    meta, table = pyogrio.read_arrow(source.path, layer=source.layer)
+    old = meta["geometry_name"] or "wkb_geometry"
+    table = table.select([name for name in table.column_names if name != old and name.casefold() not in added])
+    for number, column in enumerate(table.columns):
+        if driver(path) == "CSV" and pyarrow.types.is_string(column.type):
+            escaped = pyarrow.array(map(csv_text, column.to_pylist()), column.type)
+            table = table.set_column(number, table.field(number), escaped)
+    for name, values in added.items():
+        table = table.append_column(name, pyarrow.array(values, from_pandas=True))
+    table = table.append_column("geometry", pyarrow.array(shapely.to_wkb(shapes), pyarrow.binary()))
+    multi = (shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOLYGON).any()
+    options = {"GPKG": {"FID": ROW_FIELD}, "CSV": {"GEOMETRY": "AS_WKT"}}.get(driver(path))
+    how = {"geometry_type": "MultiPolygon" if multi else "Polygon", "crs": crs.to_wkt() if crs else None}
+    with _plain_errors(path):
+        pyogrio.write_arrow(table, path, driver=driver(path), geometry_name="geometry", layer_options=options, **how)
 
 
 def write_rows(target: Path, rows: Sequence[Sequence[object]], fields: Fields, append: bool = False) -> None:

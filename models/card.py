@@ -138,6 +138,11 @@ def library() -> Path:
     return home() / "models"
 
 
+def picture(card: Card) -> Path:
+    """Where the library keeps a model's picture. It shows the user's imagery, so it doesn't travel in the file."""
+    return home() / "pictures" / f"{zlib.crc32(dumps(card).encode()):08x}.jpg"
+
+
 def locate(model: str) -> str:
     """The file for a MODEL: a path, or the name of one of the user's models or of a starter model."""
     own = (library() / f"{model}{suffix}" for suffix in (SUFFIX, ONNX_SUFFIX))

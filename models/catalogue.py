@@ -47,6 +47,7 @@ BACKBONES = {
     "dinov2-small": Weights("timm/vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454"),
     "vit-tiny": Weights("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", "7d3afdd0cf93ad84d986eb2d6bcc5812ebd0b106"),
 }
+SAM = Weights("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5")
 #: Among an architecture's backbones, this stands for any name of that form.
 TIMM_VIT = "a timm ViT with its tag, such as vit_base_patch16_224.augreg_in21k"
 _LIGHT, _YOLOV1 = ("mobilenetv3",), ("vgg16-bn", "mobilenetv3")

@@ -107,7 +107,7 @@ class Network(nn.Module):
         prefix = next(name for name, module in self.named_modules() if module is self.output)
         for name, value in self.output.state_dict(prefix=f"{prefix}.").items():
             if value.dim():
-                rows = value.reshape(groups, lead + self.outputs, -1)
+                rows = value.clone().reshape(groups, lead + self.outputs, -1)
                 rows[:, mine] = state[name].reshape(groups, lead + other.outputs, -1)[:, theirs]
                 state[name] = rows.reshape(value.shape)
         self.load_state_dict(state)

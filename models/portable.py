@@ -26,7 +26,7 @@ class Portable(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         if not self._card.eight_bit:
-            image = (image * self._gain + self._bias).clamp(0, self._ceiling) * (image != 0).any(1, keepdim=True)
+            image = (image * self._gain + self._bias).clamp(0.0, self._ceiling) * (image != 0).any(1, keepdim=True)
         if self._card.task == "detect":
             return torch.cat([self._objects(image, level) for level in self._card.levels], 1).mT
         rows, columns = (slice(self._margin, self._margin + side) for side in image.shape[2:])

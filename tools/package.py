@@ -2,6 +2,7 @@
 
 import configparser
 import zipfile
+from pathlib import Path
 
 from .places import ROOT, STATE
 
@@ -18,22 +19,22 @@ FILES = (
 FOLDERS = ("algorithms", "bridge", "engine", "examples", "models", "ui")
 
 
-def main() -> None:
+def build(folder: Path) -> Path:
     metadata = configparser.ConfigParser()
     metadata.read(ROOT / "metadata.txt", encoding="utf-8")
-    target = STATE / f"orthoscout-{metadata['general']['version']}.zip"
-    STATE.mkdir(exist_ok=True)
+    target = folder / f"orthoscout-{metadata['general']['version']}.zip"
+    folder.mkdir(exist_ok=True)
     nested = [
         path
-        for folder in FOLDERS
-        for path in (ROOT / folder).rglob("*")
+        for part in FOLDERS
+        for path in (ROOT / part).rglob("*")
         if path.suffix in {".py", ".txt", ".svg", ".html", ".orthoscout", ".model3"}
     ]
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted([*(ROOT / name for name in FILES), *nested]):
             archive.write(path, "orthoscout" / path.relative_to(ROOT))
-    print(target)
+    return target
 
 
 if __name__ == "__main__":
-    main()
+    print(build(STATE))

@@ -1,4 +1,4 @@
-"""Set up one part of a checkout: the engine, the development tools, or QGIS. Runs on any Python from 3.11."""
+"""Set up one part of a checkout: the engine, the development tools, the peers or QGIS. Runs on any Python from 3.11."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..bridge import install
 from ..jobs import OrthoscoutError
+from . import peers
 from .places import IN_QGIS, PLUGINS, PROFILE, ROOT, STATE
 
 RATTLER = "py-rattler==0.30.2"
@@ -31,9 +32,11 @@ def main(part: str) -> None:
     link.symlink_to(ROOT)
     if part == "qgis":
         _set_up_qgis()
+    elif part == "peers":
+        peers.python()
     else:
         installer = install.Installer(index_only=True, progress=lambda _, stage: print(stage, flush=True))
-        installer.install(["train", "dev"] if part == "dev" else ["train"])
+        installer.install(["outline", "dev"] if part == "dev" else ["outline"])
 
 
 def _set_up_qgis() -> None:

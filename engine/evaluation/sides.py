@@ -10,7 +10,7 @@ import shapely
 from affine import Affine
 from rasterio.crs import CRS
 
-from ...jobs import UNNAMED_CLASS, Evaluate, LabelError, Vector
+from ...jobs import REJECTED, UNNAMED_CLASS, Evaluate, LabelError, Vector
 from ..boxes import Array
 from ..imagery.ground import WGS84, Placement, reproject, reproject_shapes
 from ..imagery.scene import describe_bounds
@@ -34,7 +34,9 @@ def read(vector: Vector, what: str, field: str | None, monitor: Monitor) -> Tabl
     blank = shapely.is_missing(table.shapes) | shapely.is_empty(table.shapes)
     if blank.any():
         monitor.warn(f"{blank.sum()} features of {what} have no geometry, and are left out.")
-    table = table[~blank]
+    if (rejected := table.more["review"] == REJECTED).any():
+        monitor.log(f"{rejected.sum()} features of {what} were rejected in review, and are left out.")
+    table = table[~blank & ~rejected]
     if len(table) and (shapely.get_dimensions(table.shapes) == 0).all():
         points, rows = shapely.get_parts(table.shapes, return_index=True)
         return replace(table[rows], shapes=points)

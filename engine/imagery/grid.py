@@ -65,7 +65,7 @@ class Grid:
         x, y = corner - np.floor(corner / native + 0.25) * native
         return cls(Affine(step[0], 0, x, 0, -step[1], y))
 
-    def coarser(self, zoom: int) -> Grid:
+    def coarser(self, zoom: float) -> Grid:
         return Grid(self.transform @ Affine.scale(zoom))
 
     def of_window(self, window: Window) -> Affine:

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 import shapely
 
-from ...jobs import ImageryError, LabelError, LabelJob, Raster, Train
+from ...jobs import ImageryError, LabelError, LabelJob, Raster, Train, TrainDetector
 from ...models.catalogue import ARCHITECTURES
 from ..boxes import Array
 from ..imagery.scene import Scene, describe_bounds
 from ..monitor import Monitor
 from . import classes, datasets, layers
+from . import decisions as reviewing
 from .formats.sample import Sample
 from .repair import OUTSIDE, distinct, repair
 from .table import Table, polygonal
@@ -34,6 +36,9 @@ class Drawn:
     area: shapely.Geometry | None
     #: train, val or test, where a data set says.
     split: str | None
+    #: Which shapes were accepted or added in review, and all the decisions on this scene.
+    decided: Array
+    decisions: reviewing.Decisions | None
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,13 @@ def read_drawn(
     """The job's rasters and then the `samples`, with the same bands in each, and the class names."""
     scenes = open_scenes(job, samples, roles, monitor)
     own = scenes[: len(job.inputs)]
-    tables = layers.read_labels(job.labels, job.class_field, own) if job.labels else []
+    reviews = reviewing.read(job.reviewed, own) if isinstance(job, TrainDetector) and job.reviewed else []
+    if reviews and not any(len(one.right) + len(one.wrong) for one in reviews):
+        raise LabelError(f"REVIEWED has no decisions on {own[0].name}. Accept or reject some results first.")
+    tables = layers.read_labels(job.labels, job.class_field, own) if job.labels else [one.right[:0] for one in reviews]
     tables += map(datasets.table, samples, scenes[len(own) :], strict=True)
+    labels_each = list(map(len, tables))
+    tables[: len(reviews)] = (Table.join([table, one.right]) for table, one in zip(tables, reviews, strict=False))
     for hint in {table.hint for table in tables} - {""}:
         monitor.warn(hint)
     check_overlap("LABELS", tables, scenes)
@@ -77,9 +87,15 @@ def read_drawn(
         monitor,
         samples[0].class_order if samples else (),
     )
+    # Results carry the names that CLASSES gave.
+    numbers = {classes.fold(name): number for number, name in enumerate(names)}
+    for name in {name for one in reviews for name in one.right.names if name and lookup[name] < 0}:
+        lookup[name] = numbers.get(classes.fold(name), classes.UNWANTED)
     tally: Counter[str] = Counter()
     drawn = []
-    for scene, table, area, sample in zip(scenes, tables, areas, [*[None] * len(own), *samples], strict=True):
+    for scene, table, area, sample, count, review in zip_longest(
+        scenes, tables, areas, [*[None] * len(own), *samples], labels_each, reviews
+    ):
         monitor.check()
         indexes = np.array([lookup[name] for name in table.names], int)
         shapes, rows = repair(table.shapes, scene, tally, bool(sample and sample.space != "map"))
@@ -88,7 +104,9 @@ def read_drawn(
             tally["were drawn twice and were counted once"] += int((~single).sum())
             shapes, rows = shapes[single], rows[single]
         split = sample.split if sample else None
-        drawn.append(Drawn(scene, shapes, indexes[rows], table.more["difficult"][rows], area, split))
+        drawn.append(
+            Drawn(scene, shapes, indexes[rows], table.more["difficult"][rows], area, split, rows >= count, review)
+        )
     if len(own) > 1:
         # A label with no source is offered to every raster, and rightly misses most.
         del tally[OUTSIDE]

@@ -10,8 +10,21 @@ import shapely
 from rasterio.crs import CRS
 lazy import pyogrio
 
-from ...jobs import CLASS_FIELDS, SCORE_NAMES, UNNAMED_CLASS, ZONE_FIELDS, LabelError, Vector, class_hint, field_text
+from ...jobs import (
+    CLASS_FIELDS,
+    REJECTED,
+    REVIEW_FIELD,
+    SCORE_NAMES,
+    UNNAMED_CLASS,
+    ZONE_FIELDS,
+    LabelError,
+    Vector,
+    class_hint,
+    field_text,
+)
+from .. import boxes
 from ..boxes import Array
+from ..imagery.ground import reproject_shapes
 from ..imagery.scene import Scene
 from .table import Table
 
@@ -77,6 +90,7 @@ def read_file(vector: Vector, what: str, field: str | None = None, usual: Sequen
         "score": _scores(next((columns[name] for name in SCORE_NAMES if name in columns), np.ones(len(shapes))), what),
         "scored": np.full(len(shapes), not columns.keys().isdisjoint(SCORE_NAMES)),
         "difficult": np.isin(text("difficult"), ["1", "2", "True"]),
+        "review": text(REVIEW_FIELD),
         "oriented": np.full(len(shapes), {"azimuth", "length_m", "model"} <= columns.keys()),
         # Only Segment's polygons have an area and no length.
         "mapped": np.full(len(shapes), {"area_m2", "model"} <= columns.keys() and "length_m" not in columns),
@@ -91,11 +105,31 @@ def _layer(vector: Vector, what: str, field: str | None, usual: Sequence[str], s
         raise LabelError(f"{what} has no features. Draw some, or check its filter and selection.")
     if usual is ZONE_FIELDS and shapely.get_dimensions(table.shapes).max() == 0:
         raise LabelError(f"{what} holds points. Draw a polygon for each area instead.")
-    # OpenStreetMap and others use `source` for credit, as in "Bing".
-    given = set(table.sources) - {None}
-    if not any(RASTER_FILE.search(name) or any(scene.answers_to(name) for scene in scenes) for name in given):
+    if not _names_rasters(table, scenes):
         table.sources[:] = None
+    # A layer of reviewed results can serve as labels, less what was found wrong.
+    table = table[table.more["review"] != REJECTED]
     return replace(table, crs=None) if vector.per_raster else table
+
+
+def _names_rasters(table: Table, scenes: Sequence[Scene]) -> bool:
+    """OpenStreetMap and others use `source` for credit, as in "Bing"."""
+    given = set(table.sources) - {None}
+    return any(RASTER_FILE.search(name) or any(scene.answers_to(name) for scene in scenes) for name in given)
+
+
+def placed(table: Table, scene: Scene, what: str) -> tuple[Array, Array]:
+    """Every shape in the scene's map units, and the rows of those that lie on it."""
+    shapes = reproject_shapes(table.shapes, table.crs, scene.crs)
+    on = boxes.within(shapely.bounds(shapes).reshape(-1, 4), scene.footprint)
+    # Pictures with no georeference lie on top of each other, so only `source` tells them apart.
+    if scene.placement.is_bare and _names_rasters(table, [scene]):
+        on &= np.array([source is None or scene.answers_to(source) for source in table.sources], bool)
+    if len(table) and not on.any():
+        raise LabelError(
+            f"None of {what} lies on {scene.name}, which covers {scene.describe_extent()}. Check each CRS."
+        )
+    return shapes, np.flatnonzero(on)
 
 
 def _scores(column: Array, what: str) -> Array:

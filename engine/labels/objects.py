@@ -18,13 +18,23 @@ from .labelled import Drawn, Labelled, looked_at, read_dataset, read_drawn, usab
 
 MIN_OBJECTS = 5
 THIN_CLASS = 10
+#: A reviewer has seen the ground within this many object lengths of each decision.
+REVIEW_REACH = 0.5
 #: The side of the box round a point, against the gap between close neighbours, and its limits in raster pixels.
 BOX_TO_GAP, BOX_PX = 1.3, (7, 64)
 
 
 @dataclass(frozen=True)
+class Marked(Labelled):
+    #: What was known of the scene before any review.
+    before: Labelled
+    #: Points (N, 2) at which results were rejected.
+    rejected: Array
+
+
+@dataclass(frozen=True)
 class ObjectLabels:
-    items: list[Labelled]
+    items: list[Marked]
     names: list[str]
     #: Points come as small boxes.
     points: bool
@@ -46,13 +56,7 @@ def load(job: TrainDetector, start: Card | None, monitor: Monitor) -> ObjectLabe
             replace(item, shapes=boxes.moved(grid, shapely.oriented_envelope(shapes)))
             for item, grid, shapes in zip(drawn, grids, in_pixels, strict=True)
         ]
-    labelled = []
-    for item in drawn:
-        envelopes, wanted = shapely.envelope(item.shapes), item.classes >= 0
-        known = looked_at(item.shapes) if item.area is None else shapely.union_all([item.area, *envelopes])
-        unsure = shapely.union_all(envelopes[item.classes == classes.UNKNOWN])
-        known = known.intersection(item.scene.footprint).difference(unsure)
-        labelled.append(Labelled(item.scene, item.shapes[wanted], item.classes[wanted], known, split=item.split))
+    labelled = [_marked(item) for item in drawn]
     if any(item.area is None for item in drawn):
         monitor.log(
             "No AREAS were given, so only the ground near drawn objects counts as fully labelled. "
@@ -60,6 +64,38 @@ def load(job: TrainDetector, start: Card | None, monitor: Monitor) -> ObjectLabe
         )
     _check_enough(labelled, names, monitor)
     return ObjectLabels(usable(labelled, monitor), names, points, oriented)
+
+
+def _marked(item: Drawn) -> Marked:
+    envelopes, wanted, drawn = shapely.envelope(item.shapes), item.classes >= 0, ~item.decided
+    known = looked_at(item.shapes[drawn]) if item.area is None else shapely.union_all([item.area, *envelopes[drawn]])
+    unsure = shapely.union_all(envelopes[item.classes == classes.UNKNOWN])
+    known = known.intersection(item.scene.footprint).difference(unsure)
+    before = Labelled(item.scene, item.shapes[wanted & drawn], item.classes[wanted & drawn], known, split=item.split)
+    rejected = np.empty((0, 4))
+    if item.decisions:
+        side = float(np.median(np.sqrt(shapely.area(envelopes)))) if len(envelopes) else 0
+        rejected, undecided = (_bounds(table.shapes, side) for table in (item.decisions.wrong, item.decisions.open))
+        decided = boxes.polygons(np.vstack([shapely.bounds(envelopes[item.decided]).reshape(-1, 4), rejected]))
+        seen = shapely.union_all(
+            shapely.buffer(decided, REVIEW_REACH * np.sqrt(shapely.area(decided)), join_style="mitre")
+        )
+        known = known.union(seen).intersection(item.scene.footprint).difference(unsure)
+        # A result that nobody has looked at may be an object, unless its ground is declared fully labelled.
+        doubts = boxes.polygons(undecided)
+        shapely.prepare(known)
+        doubts = shapely.union_all(doubts[shapely.intersects(known, doubts)])
+        sure = shapely.union_all([*envelopes, *decided, item.area])
+        known = known.difference(doubts.difference(sure))
+    return Marked(
+        item.scene, item.shapes[wanted], item.classes[wanted], known, before, boxes.centres(rejected), split=item.split
+    )
+
+
+def _bounds(shapes: Array, side: float) -> Array:
+    """(N, 4), with a box of `side` for each point."""
+    bounds = shapely.bounds(shapes[~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)]).reshape(-1, 4)
+    return bounds + ~boxes.sides(bounds).any(1, keepdims=True) * np.array([-side, -side, side, side]) / 2
 
 
 def _is_oriented(job: TrainDetector, start: Card | None, shapes: Array, points: bool, monitor: Monitor) -> bool:

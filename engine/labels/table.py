@@ -1,6 +1,6 @@
 """The one label table, which every source of labels or areas is read into."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -30,9 +30,19 @@ class Table:
     def __len__(self) -> int:
         return len(self.shapes)
 
-    def __getitem__(self, index: Array) -> Table:
+    def __getitem__(self, index: Array | slice) -> Table:
         more = {name: column[index] for name, column in self.more.items()}
         return replace(self, shapes=self.shapes[index], names=self.names[index], sources=self.sources[index], more=more)
+
+    @classmethod
+    def join(cls, tables: Sequence[Table]) -> Table:
+        """Of tables in one CRS. A further column is kept if all have it."""
+        shared = set.intersection(*(set(table.more) for table in tables))
+        columns = {
+            name: np.concatenate([getattr(one, name) for one in tables]) for name in ("shapes", "names", "sources")
+        }
+        more = {name: np.concatenate([table.more[name] for table in tables]) for name in shared}
+        return cls(**columns, crs=tables[0].crs, more=more, hint=tables[0].hint)
 
     def on(self, scene: Scene) -> Table:
         """The rows that belong to `scene`, in its map units."""

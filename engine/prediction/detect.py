@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, ORIENTED_FIELDS, Detect, Detected
+from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, ORIENTED_FIELDS, REVIEW_FIELD, Detect, Detected
 from ...models.card import Card
 from .. import boxes, outputs
 from ..boxes import Array, Objects
@@ -18,6 +18,7 @@ from ..imagery.scene import Scene
 from ..monitor import Monitor
 from . import features, measures, merging, opening, searching, tiler
 from . import runtime as runtimes
+from .carrying import Carried
 from .tiler import Tile
 from .zones import Zones
 
@@ -45,7 +46,7 @@ class Detector:
 
 def run(job: Detect, monitor: Monitor) -> Detected:
     card, load = opening.model(job, "detect", monitor)
-    searching.check_outputs(job)
+    searching.check_outputs(job, [job.reviewed.path] if job.reviewed else [])
     scene, model = (
         Scene.open(job.input, job.bands, job.pixel_size, card.roles, card.optional_roles),
         Path(job.model).stem,
@@ -53,6 +54,7 @@ def run(job: Detect, monitor: Monitor) -> Detected:
     domain.check(scene, card)
     monitor.log(scene.describe_bands())
     zones = Zones(job, scene, len(card.classes))
+    carried = Carried(job, scene, card)
     grid = Grid.of(scene, shrink_for(scene, card, job.resolution, monitor), zones.region)
     scaling = units.scaling(scene, card.bands, card.eight_bit)
     runtime = load()
@@ -74,16 +76,20 @@ def run(job: Detect, monitor: Monitor) -> Detected:
         Reader(scene) as reader,
         closing(searching.each_tile(work, tiles, runtime, "Detecting", monitor)) as results,
     ):
-        writer = features.Writer(path, ORIENTED_FIELDS if card.oriented else OBJECT_FIELDS, scene, card, job)
+        fields = ORIENTED_FIELDS if card.oriented else OBJECT_FIELDS
+        fields = fields | ({REVIEW_FIELD: str} if job.for_review or job.reviewed else {})
+        writer = features.Writer(path, fields, scene, card, job)
+        carried.write(zones, writer)
         for objects in merging.merge(results, card):
-            _write(*zones.count(objects), scene, card, writer)
+            _write(*zones.count(carried.without(objects)), scene, card, writer)
         writer.flush()
         counts = tuple(zones.rows(model, card.class_names))
         features.write_counts(job, counts, COUNT_FIELDS)
     if not zones.saw_any:
         monitor.warn(f"{scene.name} has no imagery on the ground that was asked for: it is no-data or black.")
-    monitor.log(f"Found {writer.count} objects.")
-    return Detected(job.output, writer.count, card.class_names, counts)
+    count = writer.count - carried.rejected
+    monitor.log(f"Found {count} objects.")
+    return Detected(job.output, count, card.class_names, counts, card.threshold)
 
 
 def _write(objects: Objects, zones: Array, scene: Scene, card: Card, writer: features.Writer) -> None:
@@ -92,5 +98,5 @@ def _write(objects: Objects, zones: Array, scene: Scene, card: Card, writer: fea
     shapes, sizes = measures.of(objects, scene, card.oriented)
     if card.points:
         shapes = shapely.points(boxes.centres(objects.boxes))
-        sizes = dict.fromkeys(sizes, np.full(len(objects), np.nan))
-    writer.add(shapes, objects.classes, objects.scores, zones, **sizes)
+        sizes = measures.unknown(len(objects))
+    writer.add(shapes, objects.classes, objects.scores, zones, review=np.full(len(objects), None), **sizes)

@@ -33,8 +33,8 @@ class Writer:
         self._written: int | None = None
         self.count = 0
 
-    def add(self, shapes: Array, classes: Array, scores: Array, zones: Array, **sizes: Array) -> None:
-        """`shapes` are in the scene's map units."""
+    def add(self, shapes: Array, classes: Array, scores: Array, zones: Array, **more: Array) -> None:
+        """`shapes` are in the scene's map units. `more` has the other columns."""
         self.count += len(shapes)
         if self._path is None:
             return
@@ -43,7 +43,7 @@ class Writer:
             raise ImageryError(f"{self._scene.name} lies outside what the output CRS can show. Choose another CRS.")
         origin = {name: np.full(len(shapes), value, object) for name, value in self._origin.items()}
         self._waiting.append(
-            {"shape": shapes, "class": self._classes[classes], "score": scores.round(4), "zone": zones} | sizes | origin
+            {"shape": shapes, "class": self._classes[classes], "score": scores.round(4), "zone": zones} | more | origin
         )
         if self.count - (self._written or 0) >= BATCH and tables.driver(self._path) in APPENDABLE:
             self.flush()

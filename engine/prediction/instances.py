@@ -13,7 +13,7 @@ def outlines(found: Array, coefficients: Array, prototypes: Array, shape: tuple[
     """Where each box's mix of `prototypes` (P, rows, columns), enlarged to `shape`, is above 0 inside that box."""
     step = shape[1] // prototypes.shape[2]
     shapes = np.empty(len(found), object)
-    for index, (left, top, right, bottom) in enumerate(found.round().astype(int)):
+    for index, (left, top, right, bottom) in enumerate(np.ceil(found).astype(int)):
         x, y = max(left // step - 1, 0), max(top // step - 1, 0)
         near = prototypes[:, y : bottom // step + 2, x : right // step + 2]
         logits = cv2.resize(np.tensordot(coefficients[index], near, 1), None, fx=step, fy=step)

@@ -32,6 +32,10 @@ def of(objects: Objects, scene: Scene, oriented: bool) -> tuple[Array, dict[str,
     }
 
 
+def unknown(count: int) -> dict[str, Array]:
+    return dict.fromkeys(("length_m", "width_m", "area_m2", "azimuth"), np.full(count, np.nan))
+
+
 def _azimuths(centres: Array, steps: Array, scene: Scene) -> Array:
     """Degrees clockwise from true north, from 0 to 180, of `steps` of a metre in map units."""
     if scene.crs is None or scene.placement.is_bare:

@@ -52,7 +52,8 @@ class Mapper:
             [(self.runtime(scale(pixels)), pixels.valid) for pixels, scale in seen]
         )
         classes, top = classifying.likeliest(scores)
-        classes *= top >= self.threshold
+        # An imported model scores 0 where its background wins.
+        classes *= top >= max(self.threshold, 1e-6)
         if self.job.split_touching:
             classifying.split_touching(classes, outlines[0][0])
 

@@ -44,7 +44,7 @@ def plan(
     for level in card.levels:
         coarser = grid.coarser(level.zoom)
         if card.window:
-            tiles += [Tile(level, coarser, *pair) for pair in _fixed(coarser, card.window, region, imaged)]
+            tiles += [Tile(level, coarser, *pair) for pair in fixed(coarser, card.window, region, imaged)]
         else:
             # On multiples of the network's stride, a pixel's result doesn't depend on which window holds it.
             cores = coarser.cover(region, side_for(card.channels, core_px), card.stride)
@@ -57,7 +57,7 @@ def side_for(channels: int, side: int) -> int:
     return int(max(192, side * min(1, (6 / channels) ** 0.5)))
 
 
-def _fixed(
+def fixed(
     grid: Grid, shape: Sequence[int], region: shapely.Geometry, imaged: shapely.Geometry
 ) -> Iterator[tuple[Window, Window]]:
     """Cores and windows of `shape`. They stay on the raster, so one of that very shape is seen as it is."""

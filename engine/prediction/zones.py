@@ -66,12 +66,20 @@ class Zones:
 
     def count(self, objects: Objects) -> tuple[Objects, Array]:
         """The objects whose centre is in a zone, and the name of the first such zone of each."""
-        rows, zones = self._tree.query(shapely.points(boxes.centres(objects.boxes)), "intersects")
+        rows, zones, first = self._locate(objects)
         np.add.at(self._counts, (zones, objects.classes[rows]), 1)
-        first = np.full(len(objects), len(self.names))
-        np.minimum.at(first, rows, zones)
         inside = first < len(self.names)
         return objects[inside], np.array(self.names, object)[first[inside]]
+
+    def names_at(self, objects: Objects) -> Array:
+        """None for those in no zone."""
+        return np.array([*self.names, None], object)[self._locate(objects)[2]]
+
+    def _locate(self, objects: Objects) -> tuple[Array, Array, Array]:
+        rows, zones = self._tree.query(shapely.points(boxes.centres(objects.boxes)), "intersects")
+        first = np.full(len(objects), len(self.names))
+        np.minimum.at(first, rows, zones)
+        return rows, zones, first
 
     def cut(self, shapes: Array, classes: Array, smallest_m2: float) -> tuple[Array, Array, Array, Array]:
         """Polygons cut at the zones' edges. For each piece: its row in `shapes`, itself, its area and its zone."""

@@ -13,6 +13,7 @@ from ..imagery.bands import RGB
 from ..imagery.grid import Grid, Window
 from ..imagery.reader import Reader
 from ..imagery.scene import Scene
+from ..labels.labelled import Labelled
 from .page import data_url
 
 SIDE_PX = 176
@@ -50,4 +51,16 @@ def outlined(image: Array, to_map: Affine, layers: Sequence[tuple[Array, tuple[i
 
 def side_by_side(truth: Array, result: Array) -> str:
     image = np.hstack([truth, np.full((SIDE_PX, 4, 3), 255, np.uint8), result])
-    return data_url("image/jpeg", cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes())
+    return data_url("image/jpeg", _jpeg(image))
+
+
+def example(item: Labelled, grid: Grid, with_shapes: bool) -> bytes:
+    """A JPEG of the labelled ground where shapes lie closest together."""
+    centre = item.shapes[boxes.gaps(shapely.centroid(item.shapes)).argmin()] if len(item.shapes) else item.known
+    x, y = ~grid.transform @ centre.point_on_surface().coords[0]
+    to_map = grid.transform @ Affine.translation(x - SIDE_PX / 2, y - SIDE_PX / 2)
+    return _jpeg(outlined(backdrop(item.scene, to_map), to_map, [(item.shapes, RIGHT)] * with_shapes))
+
+
+def _jpeg(image: Array) -> bytes:
+    return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()

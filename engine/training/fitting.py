@@ -20,6 +20,7 @@ from ...models.catalogue import ARCHITECTURES
 from .. import memory, outputs
 from ..boxes import Array
 from ..monitor import Monitor
+from ..reports import pictures
 from ..reports import training as reports
 from ..reports.page import Page
 from .augment import Augmentation
@@ -53,7 +54,7 @@ class Task:
     sides: Array | None = None
 
 
-def begin(job: Train, task: str, inputs: Sequence[jobs.Raster], monitor: Monitor) -> Card | None:
+def begin(job: Train, task: str, inputs: Sequence[jobs.Raster | jobs.Vector], monitor: Monitor) -> Card | None:
     """Refuse a bad output, and give the card of START_FROM."""
     layers = [layer.path for layer in (*inputs, job.labels, job.areas) if layer]
     outputs.check([job.output, job.report], job.overwrite, [*layers, job.dataset, job.start_from, job.weights])
@@ -99,6 +100,7 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
     monitor.check()
 
     _check_classes(pool, card, monitor)
+    previous = keeper.score(network, start.threshold) if start else {}
     sampler = Sampler(pool, network.learns_from, task.augmentation, rng)
     device = devices.choose(job.device, monitor)
     trainer = Trainer(network, sampler, device, monitor)
@@ -121,6 +123,7 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
     best = keeper.best or keeper.snapshot(trainer.average)
     keepers.save(best, Path(job.output))
     recovery.unlink(missing_ok=True)
+    _keep_picture(job.output, task)
     report = job.report if keeper.best and not monitor.cancel.is_set() else None
     if report:
         monitor.progress(1, "Writing the report")
@@ -136,7 +139,14 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
         monitor.warn(f"Only {trainer.steps} steps fitted in the time, so the model has learned little. Raise MINUTES.")
     if not best.card.scores:
         monitor.warn("The model was saved before it could be validated, so it has no score.")
-    return Trained(job.output, best.card.threshold, best.card.scores, monitor.cancel.is_set(), report)
+    return Trained(job.output, best.card.threshold, best.card.scores, monitor.cancel.is_set(), report, previous)
+
+
+def _keep_picture(model: str, task: Task) -> None:
+    """The library can do without it."""
+    source = max(task.sources, key=lambda one: len(one.labelled.shapes))
+    with suppress(jobs.OrthoscoutError), outputs.whole(model_file.picture(model_file.read(model))) as path:
+        path.write_bytes(pictures.example(source.labelled, source.grid, task.card.task == "detect"))
 
 
 def _check_classes(pool: Pool, card: Card, monitor: Monitor) -> None:

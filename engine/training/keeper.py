@@ -49,12 +49,15 @@ class Keeper:
     def snapshot(self, network: networks.Network) -> Snapshot:
         return Snapshot(self._card, networks.weights(network), self._template and self._template.fill(network))
 
+    def score(self, network: networks.Network, threshold: float) -> dict[str, float]:
+        """Of a network that isn't a candidate."""
+        found = self._validation.predict(self._runtime(self.snapshot(network), network.eval()))
+        return self._validation.score(found, threshold)[1]
+
     def check(self, network: networks.Network) -> dict[str, float]:
         """Score `network` as it would be shipped, and keep it unless an earlier one was clearly better."""
         snapshot = self.snapshot(network)
-        found, seconds = self._timed(
-            runtime.Compiled(snapshot.graph) if snapshot.graph else Torch(network, self._monitor)
-        )
+        found, seconds = self._timed(self._runtime(snapshot, network))
         threshold, scores = self._validation.score(found)
         snapshot = replace(snapshot, card=replace(self._card, threshold=threshold, scores=scores))
         name = self._validation.score_name
@@ -86,6 +89,9 @@ class Keeper:
         if kept:
             card = replace(best.card, int8=True, scores=self._validation.score(found, threshold)[1])
             self.best, self.found = Snapshot(card, best.weights, graph), found
+
+    def _runtime(self, snapshot: Snapshot, network: networks.Network) -> runtime.Runtime:
+        return runtime.Compiled(snapshot.graph) if snapshot.graph else Torch(network, self._monitor)
 
     def _timed(self, runner: runtime.Runtime) -> tuple[Any, float]:
         started = time.monotonic()

@@ -1,5 +1,6 @@
 """Validation ground, set aside by scene or by block before anything is cut into crops."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,14 +10,17 @@ import shapely
 from ...jobs import LabelError
 from .. import boxes
 from ..boxes import Array
+from ..imagery.grid import Grid
 from ..imagery.ground import WGS84, reproject_shapes
 from ..labels.labelled import Labelled
+from ..labels.objects import Marked
 
 SHARE = 0.15
 #: More than this adds little to the score's precision, and takes time from training.
 ENOUGH_OBJECTS = 600
 MIN_PLACES = 8
 BLOCKS = 16
+CELL_PX = 256
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,32 @@ def split(
     held_out = list(map(shapely.union_all, pieces))
     what = f"{sum(len(units[unit]) for unit in chosen)} scenes" if by_scene else f"{len(chosen)} blocks of ground"
     return Split(held_out, what, int(counts[chosen].sum()), total)
+
+
+def after_review(items: Sequence[Marked], grids: Sequence[Grid], class_count: int, rng: np.random.Generator) -> Split:
+    """Ground that no earlier round trained on, so long as the drawn labels are the same.
+
+    That is what the drawn labels alone would hold out, and a fixed share of the map's cells among the decisions.
+    """
+    held_out = [shapely.Polygon()] * len(items)
+    numbers = [number for number, item in enumerate(items) if not item.before.known.is_empty]
+    if any(len(item.before.shapes) for item in items):
+        first = split([items[number].before for number in numbers], class_count, rng)
+        for number, ground in zip(numbers, first.held_out, strict=True):
+            held_out[number] = ground.intersection(items[number].before.known)
+    for number, (item, grid) in enumerate(zip(items, grids, strict=True)):
+        reviewed = item.known.difference(item.before.known)
+        cells = grid.cover(reviewed, CELL_PX, CELL_PX)
+        chosen = [grid.outline(cell) for cell in cells if zlib.crc32(str(tuple(cell)).encode()) / 2**32 < SHARE]
+        held_out[number] = held_out[number].union(shapely.union_all(chosen).difference(item.before.known))
+    held = sum(
+        int(boxes.within(shapely.bounds(item.shapes), ground).sum())
+        for item, ground in zip(items, held_out, strict=True)
+    )
+    total = sum(len(item.shapes) for item in items)
+    if not 0 < held < total / 2:
+        return split(items, class_count, rng)
+    return Split(held_out, "the same ground as before, and some of the reviewed ground,", held, total)
 
 
 def _places(labelled: Sequence[Labelled]) -> list[list[int]]:

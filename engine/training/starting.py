@@ -22,7 +22,9 @@ def network(job: Train, card: Card, start: Card | None, sides: Array | None, mon
     torch.manual_seed(job.seed)
     if job.start_from and start:
         made = _continuing(job.start_from, start, card)
-        monitor.log(f"Continuing from {Path(job.start_from).name}. It may have seen the validation ground before.")
+        monitor.log(
+            f"Continuing from {Path(job.start_from).name}. If it saw the validation ground, the scores are high."
+        )
     else:
         state = _pretrained(job, card, monitor)
         made = networks.build(card, state)

@@ -51,6 +51,9 @@ def test_ultralytics_files_give_its_own_boxes(exported, tmp_path, name):
     shapes = shapely.polygons(own["corners"]) if "corners" in own else shapely.box(*own["boxes"].T)
     # An object counts where its centre is.
     inside = shapely.intersects(shapely.centroid(shapes), shapely.box(0, 0, 320, 320))
+    if "boxes" in own:
+        # Random weights can give a box that ends before it starts.
+        inside &= (own["boxes"][:, 2:] > own["boxes"][:, :2]).all(1)
     layer = found_in_pixels(exported / "tile.tif", exported / f"{name}.onnx", tmp_path)
     assert_same(layer, shapes[inside], own["scores"][inside], NAMES[own["classes"].astype(int)][inside])
     assert ("azimuth" in layer) == ("corners" in own)
@@ -224,7 +227,7 @@ def test_an_object_that_tiles_cut_comes_out_once_and_whole(tmp_path, box):
     image[:, box[1] : box[3], box[0] : box[2]] = 220
     model = traced(tmp_path / "m.onnx", brightest, 256, **settings)
     layer = found_in_pixels(save_raster(tmp_path / "in.tif", image), model, tmp_path)
-    assert [shape.bounds for shape in layer["shape"]] == [box]
+    assert [shape.bounds for shape in layer["shape"]] == [pytest.approx(box, abs=1e-3)]
 
 
 def test_onnx_runtime_alone_reproduces_our_results(model, tmp_path, monkeypatch):

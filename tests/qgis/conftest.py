@@ -17,7 +17,7 @@ def plugin(tmp_path_factory):
     Processing.initialize()
     recent = QgsSettings().value("orthoscout/recentModels", [])
     loaded = orthoscout.classFactory(None)
-    loaded.initGui()
+    loaded.initProcessing()
     yield loaded
     loaded.unload()
     QgsSettings().setValue("orthoscout/recentModels", recent)

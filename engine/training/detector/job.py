@@ -14,7 +14,7 @@ from ...monitor import Monitor
 from ...scoring.detections import DEFAULT_THRESHOLD
 from .. import fitting
 from ..augment import Augmentation
-from ..split import split
+from ..split import after_review, split
 from . import plan as plans
 from .patches import ObjectSource
 from .validation import ObjectValidation, match_distance
@@ -23,7 +23,7 @@ FEW_VALIDATION_OBJECTS = 30
 
 
 def run(job: TrainDetector, monitor: Monitor) -> Trained:
-    start = fitting.begin(job, "detect", job.inputs, monitor)
+    start = fitting.begin(job, "detect", [*job.inputs, *job.reviewed], monitor)
     rng = np.random.default_rng(job.seed)
     trained = fitting.fit(job, prepare(job, start, rng, monitor), start, rng, monitor)
     if scores := trained.scores:
@@ -31,6 +31,11 @@ def run(job: TrainDetector, monitor: Monitor) -> Trained:
             f"On {scores['objects']:.0f} held-out objects: AP50 {scores['ap50']:.3f}; precision "
             f"{scores['precision']:.3f} and recall {scores['recall']:.3f} at confidence {trained.threshold:g}."
         )
+        if old := trained.previous:
+            monitor.log(
+                f"The earlier model, on the same objects: AP50 {old['ap50']:.3f}; precision {old['precision']:.3f} "
+                f"and recall {old['recall']:.3f}."
+            )
         if scores["objects"] < FEW_VALIDATION_OBJECTS:
             monitor.warn("So few objects give only a rough score. Draw more for a firmer one.")
     return trained
@@ -48,7 +53,8 @@ def prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, mo
             raise OptionError(f"OPTIONAL_BANDS must be some of {', '.join(band.role for band in bands)}, and not all.")
         bands = tuple(replace(band, optional=band.role in optional) for band in bands)
     monitor.log(f"Bands: {', '.join(band.role for band in bands)}.")
-    parts = split(labelled, len(labels.names), rng)
+    count = len(labels.names)
+    parts = after_review(labelled, plan.scale.grids, count, rng) if job.reviewed else split(labelled, count, rng)
     monitor.log(f"Validating on {parts.description} with {parts.held} of the {parts.total} objects.")
     card = Card(
         task="detect",
@@ -67,7 +73,7 @@ def prepare(job: TrainDetector, start: Card | None, rng: np.random.Generator, mo
         reach = f"{distance * card.resolution:.2g} m" if card.resolution else f"{distance * card.shrink:.2g} px"
         monitor.log(f"The labels are points, so the model gives points. One within {reach} of a label is a hit.")
     sources = [
-        ObjectSource(item, grid, Series.of([item.scene], card, monitor), held_out, card.oriented)
+        ObjectSource(item, grid, Series.of([item.scene], card, monitor), held_out, card.oriented, item.rejected, count)
         for item, grid, held_out in zip(labelled, plan.scale.grids, parts.held_out, strict=True)
     ]
     optional_channels = tuple(n for n, band in enumerate(bands) if band.optional)

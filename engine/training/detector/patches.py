@@ -85,6 +85,9 @@ class ObjectPatch(Patch):
 @dataclass(frozen=True)
 class ObjectSource(Source):
     oriented: bool
+    #: Points (N, 2) in map units. Crops are cut round them as if they were one more class, whose number this is.
+    rejected: Array
+    rejected_class: int
 
     def patch(self, tile: Tile, margin: int, pixels: Pixels) -> ObjectPatch:
         item, window = self.labelled, tile.window
@@ -103,7 +106,11 @@ class ObjectSource(Source):
         own = boxes.within(bounds, shapely.box(*Window(0, 0, *window.shape[::-1]).padded(-margin)))
         own &= (length >= tile.level.smallest) & (length <= tile.level.largest)
         own[own] = pixels.valid[*boxes.centres(bounds[own]).astype(int).T[::-1]]
-        anchors = Anchors(boxes.centres(bounds[own]), classes[own], np.ones(own.sum()))
+        hard = boxes.apply(~to_map, self.rejected)
+        hard = hard[((hard >= margin) & (hard < np.subtract(window.shape[::-1], margin))).all(1)]
+        hard = hard[state[*hard.astype(int).T[::-1]] == KNOWN]
+        kinds = np.append(classes[own], np.full(len(hard), self.rejected_class))
+        anchors = Anchors(np.vstack([boxes.centres(bounds[own]), hard]), kinds, np.ones(len(kinds)))
         ground = labelled_ground(state, margin, 16)
         return ObjectPatch(
             pixels.values,

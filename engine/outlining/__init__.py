@@ -1,0 +1,1 @@
+"""True outlines for boxes and points."""

@@ -1,0 +1,1 @@
+"""The panel, with a section for each step of the work."""
