@@ -5,28 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .engine.api import (
+        controllability,
         detect,
         evaluate,
         export_model,
         export_tiles,
+        generate,
         import_labels,
         outline,
         segment,
         stack_bands,
         train_detector,
+        train_generator,
         train_segmenter,
     )
 
 __all__ = [
+    "controllability",
     "detect",
     "evaluate",
     "export_model",
     "export_tiles",
+    "generate",
     "import_labels",
     "outline",
     "segment",
     "stack_bands",
     "train_detector",
+    "train_generator",
     "train_segmenter",
 ]
 

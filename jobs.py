@@ -82,10 +82,15 @@ class Option:
     advanced: bool = True
     #: For a file, what its dialog offers.
     file_filter: str = ""
+    is_folder: bool = False
 
 
 def option(default: object, *args: Any, **kwargs: Any) -> Any:
     return field(default=default, metadata={"option": Option(*args, **kwargs)})
+
+
+def _device() -> Any:
+    return option("auto", "Device", "auto takes CUDA, else MPS, else the CPU.", choices=("auto", "cpu", "cuda", "mps"))
 
 
 def options(job: type["Job"]) -> Iterator[tuple[str, type, Any, Option]]:
@@ -202,9 +207,7 @@ class ImageryJob(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelJob(ImageryJob):
-    device: str = option(
-        "auto", "Device", "auto takes CUDA, else MPS, else the CPU.", choices=("auto", "cpu", "cuda", "mps")
-    )
+    device: str = _device()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -243,6 +246,12 @@ class Train(LabelJob, ModelJob):
         "Train for this many passes over the labelled objects or ground, however long that takes, in place of MINUTES.",
         limits=(1, 100_000),
     )
+    credit: str | None = option(None, "Credit", "Who made the imagery and the labels. Stored in the model.")
+    licence: str | None = option(None, "Licence", "The terms of the training data. Stored in the model.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOnLabels(Train):
     backbone: str | None = option(
         None,
         "Backbone",
@@ -257,8 +266,6 @@ class Train(LabelJob, ModelJob):
     )
     from_scratch: bool = option(False, "Start from random weights", "Needs far more labels and time.")
     freeze_backbone: bool = option(False, "Freeze the backbone", "Trains only the layers after it, which is quicker.")
-    credit: str | None = option(None, "Credit", "Who made the imagery and the labels. Stored in the model.")
-    licence: str | None = option(None, "Licence", "The terms of the training data. Stored in the model.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -279,7 +286,7 @@ class Train(LabelJob, ModelJob):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainDetector(Train):
+class TrainDetector(TrainOnLabels):
     #: Layers of results with decisions in their `REVIEW_FIELD`.
     reviewed: tuple[Vector, ...] = ()
     architecture: str = option(
@@ -304,7 +311,7 @@ class TrainDetector(Train):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSegmenter(Train):
+class TrainSegmenter(TrainOnLabels):
     #: Rasters of class codes. Where they overlap, the first counts.
     label_rasters: tuple[Raster, ...] = ()
     classes: str | None = option(
@@ -356,6 +363,126 @@ class TrainSegmenter(Train):
             )
         if self.dates == "stacked" and (len(self.inputs) < 2 or self.dataset):
             raise OptionError("To stack dates, give the first as INPUT and the others as MORE_INPUTS, with no DATASET.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneratorJob(Job):
+    sana: str | None = option(
+        None,
+        "Sana's folder",
+        "For the large model: a copy of Sana_600M_512px_diffusers, to use in place of the download.",
+        is_folder=True,
+    )
+    accept_licences: bool = option(
+        False, "Accept the large model's licences", f"Needed before it is downloaded. {catalogue.SANA_LICENCES}"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainGenerator(GeneratorJob, Train):
+    minutes: float = option(
+        20.0,
+        "Minutes",
+        "How long the whole run takes. Colours come within a few minutes, and shapes take 20 or more on a CPU.",
+        limits=(0.1, 43200),
+        advanced=False,
+    )
+    architecture: str = option(
+        catalogue.DEFAULT_GENERATOR,
+        "Architecture",
+        "flowsat-small trains on a CPU. flowsat fine-tunes Sana, and needs a large GPU.",
+        choices=catalogue.names("generate"),
+    )
+    classes: str | None = option(
+        None,
+        "Classes to keep, rename or merge",
+        "The words for captions written from labels, as in wheat=1110;maize=1200.",
+    )
+    resolution: float | None = option(
+        None,
+        "Resolution (metres a pixel)",
+        "Left empty, it learns each raster at its own resolution and at up to four times coarser.",
+        limits=(1e-4, 1e5),
+    )
+    size: int | None = option(
+        None, "Size of a picture (pixels)", "A multiple of 32. Left empty, 64, or 512 for flowsat.", limits=(32, 1024)
+    )
+    max_tokens: int | None = option(
+        None, "Longest caption (tokens)", "Longer ones are cut. Left empty, 48, or 120 for flowsat.", limits=(4, 512)
+    )
+    ignore_metadata: bool = option(False, "Ignore metadata", "Learn from captions alone.")
+    batch_size: int | None = option(
+        None, "Batch size", "Pictures at once. Left empty, 16, or 8 for flowsat.", limits=(1, 4096)
+    )
+    accumulate: int = option(2, "Batches a step", "Their gradients are averaged, in each process.", limits=(1, 256))
+    processes: int = option(
+        1, "Processes", "Train in this many processes through Accelerate: one for each GPU.", limits=(1, 64)
+    )
+    resume: bool = option(
+        False,
+        "Resume a stopped run",
+        "Take up START_FROM's optimiser and schedule too, and finish that schedule in MINUTES.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.inputs or self.dataset) or (self.labels and not self.inputs):
+            raise OptionError("This needs a raster (INPUT), with or without LABELS, or a folder of images (DATASET).")
+        if (self.size or 0) % 32:
+            raise OptionError(f"SIZE must be a multiple of 32, not {self.size}.")
+        if self.resume and not self.start_from:
+            raise OptionError("RESUME needs the model of the stopped run as START_FROM.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling(GeneratorJob):
+    model: str
+    caption: str | None = option(
+        None, "Caption", "What the picture shows, in words like those that the model learned from.", advanced=False
+    )
+    #: Longitude and latitude.
+    location: tuple[float, ...] | None = None
+    date: str | None = option(None, "Date", "As in 2021-07-15.", advanced=False)
+    resolution: float | None = option(
+        None, "Resolution (metres a pixel)", "Within the model's range.", limits=(1e-4, 1e5), advanced=False
+    )
+    cloud: float | None = option(None, "Cloud", "The share of the picture, from 0 to 1.", limits=(0, 1), advanced=False)
+    seed: int = option(0, "Seed", "The same seed gives the same picture.", limits=(0, 2**31 - 1), advanced=False)
+    steps: int = option(20, "Steps", "From noise to the picture.", limits=(1, 1000))
+    guidance: float = option(2.5, "Guidance", "How closely it follows the caption. 1 is unguided.", limits=(0, 30))
+    device: str = _device()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.location is not None and len(self.location) != 2:
+            raise OptionError("LOCATION is a longitude and a latitude.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generate(Sampling):
+    count: int = option(
+        1, "Number of pictures", "Each takes the next seed, and its file is numbered.", limits=(1, 1000), advanced=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controllability(Sampling):
+    #: The table of changes. Empty if it isn't wanted.
+    output: str = ""
+    report: str | None = None
+    #: Real imagery: a raster, or a folder as for training.
+    reference: str | None = None
+    field: str = option(
+        "month",
+        "Field to sweep",
+        "The caption, the noise and every other field stay fixed.",
+        choices=("month", "place", "resolution", "cloud", "year"),
+        advanced=False,
+    )
+    seeds: int = option(3, "Seeds", "How many pictures are swept.", limits=(2, 100))
+    samples: int = option(
+        100, "Samples for FID", "Pictures generated to compare with REFERENCE. Papers use 10,000.", limits=(2, 100_000)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -665,7 +792,7 @@ class Trained:
     model: str
     threshold: float
     #: On held-out ground, and empty if never measured. For a detector: ap50, precision, recall and objects.
-    #: For a segmenter: iou, accuracy, precision, recall and pixels.
+    #: For a segmenter: iou, accuracy, precision, recall and pixels. For a generator: loss.
     scores: dict[str, float]
     cancelled: bool = False
     report: str | None = None
@@ -700,6 +827,32 @@ class Detected:
 class Outlined:
     output: str
     count: int
+
+
+@dataclass(frozen=True)
+class Generated:
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    """How much a sweep changes a picture, where 1 is as much as another seed does."""
+
+    #: rich, short or empty.
+    kind: str
+    caption: str
+    tonal: float
+    structural: float
+
+
+@dataclass(frozen=True)
+class Controlled:
+    output: str | None
+    report: str | None
+    changes: tuple[Change, ...]
+    #: With a REFERENCE, those of fid, dinov2_distance and clip_score that could be measured, and how they were.
+    quality: dict[str, float]
+    protocol: str
 
 
 @dataclass(frozen=True)
@@ -823,6 +976,7 @@ LABEL_FIELDS = {"class": str, "source": str, "split": str, "difficult": int, "sc
 INDEX_FIELDS = {"tile": str, "source": str, "split": str, "objects": int}
 MATCH_FIELDS = {"outcome": str, "class": str, "score": float, "source": str}
 SCORE_FIELDS = {"class": str, **{item.name: float for item in fields(Score)[1:]}}
+CHANGE_FIELDS = {"kind": str, "caption": str, "tonal": float, "structural": float}
 REVIEW_FIELD = "review"
 ACCEPTED, REJECTED, ADDED = "accepted", "rejected", "added"
 #: GeoPackages between QGIS and the engine number their rows in this, since a user's `fid` may hold duplicates.
@@ -849,6 +1003,8 @@ Result = (
     | Exported
     | Evaluated
     | Outlined
+    | Generated
+    | Controlled
     | Diagnosed
     | Described
     | ExportedModel

@@ -124,12 +124,13 @@ class Algorithm(QgsProcessingAlgorithm):
         project = context.project().crs() if context.project() and own.isValid() else own
         return next((crs for crs in (chosen, project) if crs.isValid()), own)
 
-    def add_report(self) -> None:
+    def add_report(self, help_text: str = "") -> None:
         self.add(
             QgsProcessingParameterFileDestination(
                 self.REPORT, self.tr("Report"), self.tr("HTML files (*.html)"), None, True
             ),
-            self.tr("One page that says how good the result is, on how much evidence, and what to label next."),
+            help_text
+            or self.tr("One page that says how good the result is, on how much evidence, and what to label next."),
         )
 
     def report(self, parameters: Parameters, context: QgsProcessingContext) -> str | None:
@@ -148,6 +149,10 @@ class Algorithm(QgsProcessingAlgorithm):
                 parameter = QgsProcessingParameterEnum(*arguments, option.choices, False, default, False, True)
             elif option.file_filter:
                 parameter = QgsProcessingParameterFile(*arguments, optional=True, fileFilter=option.file_filter)
+            elif option.is_folder:
+                parameter = QgsProcessingParameterFile(
+                    *arguments, Qgis.ProcessingFileParameterBehavior.Folder, optional=True
+                )
             elif kind is bool:
                 parameter = QgsProcessingParameterBoolean(*arguments, default)
             elif option.limits:
@@ -170,7 +175,7 @@ class Algorithm(QgsProcessingAlgorithm):
         for name, kind, _, option in jobs.options(job):
             if self.parameterAsString(parameters, name.upper(), context).strip():
                 value = read[kind](parameters, name.upper(), context)
-                values[name] = str(Path(value).absolute()) if option.file_filter else value
+                values[name] = str(Path(value).absolute()) if option.file_filter or option.is_folder else value
         return values
 
 

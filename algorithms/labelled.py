@@ -25,6 +25,11 @@ from .base import POLYGONS, Algorithm, Parameters
 
 class OnLabels(Algorithm):
     job: type[jobs.LabelJob]
+    areas_label = "Fully labelled areas"
+    areas_help = "Ground on which everything is drawn. All else in it is background."
+    dataset_help = (
+        "A folder of labelled images, or its label file: COCO, YOLO, VOC, DOTA, CSV, Parquet, vectors or masks."
+    )
 
     LABELS = "LABELS"
     CLASS_FIELD = "CLASS_FIELD"
@@ -35,7 +40,7 @@ class OnLabels(Algorithm):
     def add_imagery(self) -> None:
         self.add(
             QgsProcessingParameterRasterLayer(self.INPUT, self.tr("Imagery"), optional=True),
-            self.tr("The raster that the labels lie on. Not needed with a data set."),
+            self.tr("The raster to learn from. Not needed with a data set."),
         )
 
     def add_other_inputs(self) -> None:
@@ -46,8 +51,8 @@ class OnLabels(Algorithm):
             tr("Left empty, a field named class, label or category is used. With none, all are of one class."),
         )
         self.add(
-            QgsProcessingParameterFeatureSource(self.AREAS, tr("Fully labelled areas"), POLYGONS, optional=True),
-            tr("Ground on which everything is drawn. All else in it is background."),
+            QgsProcessingParameterFeatureSource(self.AREAS, tr(self.areas_label), POLYGONS, optional=True),
+            tr(self.areas_help),
         )
         raster = Qgis.ProcessingSourceType.Raster
         self.add(
@@ -58,9 +63,7 @@ class OnLabels(Algorithm):
         folder = Qgis.ProcessingFileParameterBehavior.Folder
         self.add(
             QgsProcessingParameterFile(self.DATASET, tr("Data set"), folder, optional=True),
-            tr(
-                "A folder of labelled images, or its label file: COCO, YOLO, VOC, DOTA, CSV, Parquet, vectors or masks."
-            ),
+            tr(self.dataset_help),
             advanced=True,
         )
 

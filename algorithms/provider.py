@@ -4,12 +4,14 @@ from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from ..ui import ICON
+from .controllability import Controllability
 from .createlabels import CreateLabels
 from .detect import DetectObjects
 from .diagnostics import Diagnostics
 from .evaluate import Evaluate
 from .exportmodel import ExportModel
 from .exporttiles import ExportTiles
+from .generate import Generate
 from .importlabels import ImportLabels
 from .managemodels import ManageModels
 from .outline import Outline
@@ -17,6 +19,7 @@ from .segment import Segment
 from .setupengine import SetUpEngine
 from .stackbands import StackBands
 from .traindetector import TrainDetector
+from .traingenerator import TrainGenerator
 from .trainsegmenter import TrainSegmenter
 
 ALGORITHMS = (
@@ -28,6 +31,9 @@ ALGORITHMS = (
     TrainSegmenter,
     Segment,
     Evaluate,
+    TrainGenerator,
+    Generate,
+    Controllability,
     ImportLabels,
     ExportTiles,
     ExportModel,

@@ -15,12 +15,13 @@ from ..models import card as model_file
 
 #: Processing logs each change of the progress text, so the time left is given only now and then.
 TIME_LEFT_EVERY = 0.1
-NEED_TORCH = (jobs.Train, jobs.ExportModel)
+#: The part of the engine that each kind of job needs beyond prediction. The first that fits counts.
+PARTS = {jobs.GeneratorJob: "generate", jobs.Outline: "outline", jobs.Train: "train", jobs.ExportModel: "train"}
 
 
 def plain(job: jobs.Job, feedback: QgsProcessingFeedback) -> jobs.Result:
     """A part of the engine that the job is the first to need is installed on the way."""
-    part = "outline" if isinstance(job, jobs.Outline) else "train" if isinstance(job, NEED_TORCH) else "predict"
+    part = next((part for kind, part in PARTS.items() if isinstance(job, kind)), "predict")
     install.require_engine()
     while True:
         if missing := install.missing(part):

@@ -52,7 +52,7 @@ class SetUpEngine(Algorithm):
             tr("repair builds the engine again from nothing. remove leaves your models, labels and results."),
         )
         self.add(
-            QgsProcessingParameterBoolean(self.TRAINING, tr("Include training and outlining now"), False),
+            QgsProcessingParameterBoolean(self.TRAINING, tr("Include training, outlining and generating now"), False),
             tr("Otherwise they are added when they are first needed."),
         )
         self.add(
@@ -74,7 +74,7 @@ class SetUpEngine(Algorithm):
         action, wheels = (self.parameterAsString(parameters, name, context) for name in (self.ACTION, self.WHEELS))
         wheels = wheels and str(Path(wheels).absolute())
         index_only = self.parameterAsBoolean(parameters, self.INDEX_ONLY, context)
-        parts = ["outline"] if self.parameterAsBoolean(parameters, self.TRAINING, context) else []
+        parts = ["generate"] if self.parameterAsBoolean(parameters, self.TRAINING, context) else []
         # Windows can't replace a library that a process has loaded.
         process.stop_idle()
         if action == "download-wheels":

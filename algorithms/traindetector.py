@@ -6,11 +6,11 @@ from qgis.core import Qgis, QgsProcessingParameterFeatureSource, QgsProcessingPa
 
 from .. import jobs
 from .base import POLYGONS_OR_POINTS
-from .training import Training
+from .training import AT_THRESHOLD, Training
 
 
 class TrainDetector(Training):
-    job, scores = jobs.TrainDetector, (("ap50", "AP50"),)
+    job, scores = jobs.TrainDetector, (("ap50", "AP50"), *AT_THRESHOLD)
 
     def name(self) -> str:
         return "traindetector"

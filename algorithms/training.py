@@ -1,4 +1,4 @@
-"""What Train detector and Train segmenter share."""
+"""What the algorithms that train share."""
 
 from pathlib import Path
 
@@ -18,10 +18,14 @@ from ..models import card as model_file
 from .base import Parameters
 from .labelled import OnLabels
 
+AT_THRESHOLD = ("precision", "Precision"), ("recall", "Recall")
+
 
 class Training(OnLabels):
     #: Each score of the result that is an output, with its label.
     scores: tuple[tuple[str, str], ...]
+
+    has_threshold = True
 
     START_FROM = "START_FROM"
 
@@ -41,12 +45,13 @@ class Training(OnLabels):
             QgsProcessingParameterFileDestination(self.OUTPUT, tr("Model"), library.FILE_FILTER), tr("The model file.")
         )
         self.add_report()
-        for name, label in (*self.scores, ("precision", "Precision"), ("recall", "Recall")):
+        for name, label in self.scores:
             self.addOutput(QgsProcessingOutputNumber(name.upper(), tr("{} on held-out ground").format(label)))
         name, label = self.scores[0]
         earlier = tr("{} of the earlier model on that ground").format(label)
         self.addOutput(QgsProcessingOutputNumber(f"PREVIOUS_{name.upper()}", earlier))
-        self.addOutput(QgsProcessingOutputNumber("THRESHOLD", tr("Chosen confidence")))
+        if self.has_threshold:
+            self.addOutput(QgsProcessingOutputNumber("THRESHOLD", tr("Chosen confidence")))
 
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, folder: Path
@@ -62,10 +67,11 @@ class Training(OnLabels):
         )
         library.remember(trained.model)
         feedback.pushInfo(self.tr("The model is saved as {}.").format(trained.model))
-        scores = {name.upper(): trained.scores.get(name) for name in (*dict(self.scores), "precision", "recall")}
+        scores = {name.upper(): trained.scores.get(name) for name in dict(self.scores)}
         scores[f"PREVIOUS_{self.scores[0][0].upper()}"] = trained.previous.get(self.scores[0][0])
         report = {self.REPORT: trained.report} if trained.report else {}
-        return {self.OUTPUT: trained.model, "THRESHOLD": trained.threshold, **scores, **report}
+        threshold = {"THRESHOLD": trained.threshold} if self.has_threshold else {}
+        return {self.OUTPUT: trained.model, **threshold, **scores, **report}
 
     def _output(self, parameters: Parameters, context: QgsProcessingContext) -> str:
         """Minutes of training shouldn't vanish when QGIS closes, so a temporary output goes to the library."""

@@ -13,11 +13,11 @@ from qgis.core import (
 from .. import jobs
 from ..bridge import rasters
 from .base import POLYGONS, Parameters
-from .training import Training
+from .training import AT_THRESHOLD, Training
 
 
 class TrainSegmenter(Training):
-    job, scores = jobs.TrainSegmenter, (("iou", "IoU"), ("accuracy", "Pixel accuracy"))
+    job, scores = jobs.TrainSegmenter, (("iou", "IoU"), ("accuracy", "Pixel accuracy"), *AT_THRESHOLD)
 
     LABEL_RASTER = "LABEL_RASTER"
     MORE_LABEL_RASTERS = "MORE_LABEL_RASTERS"

@@ -27,6 +27,7 @@ PARTS = {
     "predict": "import cv2, jinja2, matplotlib.figure, openvino, pyogrio, rasterio.features, shapely, tqdm",
     "train": "import nncf, safetensors.torch, timm, torch.export._trace, openvino.frontend.pytorch.fx_decoder",
     "outline": "import transformers.models.sam2.modeling_sam2",
+    "generate": "import accelerate, diffusers.models.transformers.sana_transformer",
     "dev": "import pytest",
 }
 #: What each part downloads, as users are told beforehand.
@@ -34,6 +35,7 @@ DOWNLOADS = {
     "predict": "about 300 MB",
     "train": "about 400 MB, or 3 GB for an NVIDIA GPU",
     "outline": "about 30 MB",
+    "generate": "about 10 MB",
 }
 #: Called, on any thread, when a job finds no engine.
 on_missing: list[Callable[[], None]] = []
@@ -204,7 +206,9 @@ def _locked() -> Iterator[None]:
 
 
 def _with_needs(parts: Collection[str]) -> set[str]:
-    return {"predict", *parts, *["train"] * ("outline" in parts)}
+    """Each part that users download needs those before it."""
+    ladder = list(DOWNLOADS)
+    return {*parts, *ladder[: max(map(ladder.index, {"predict", *parts} & {*ladder})) + 1]}
 
 
 def _requirements(parts: Collection[str]) -> list[str]:

@@ -46,7 +46,7 @@ class Entry:
 
     @property
     def score(self) -> str:
-        names = {"ap50": "AP50", "iou": "IoU", "precision": "precision", "recall": "recall"}
+        names = {"ap50": "AP50", "iou": "IoU", "precision": "precision", "recall": "recall", "loss": "loss"}
         return ", ".join(
             f"{name} {self.card.scores[key]:.2f}" for key, name in names.items() if key in self.card.scores
         )

@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from qgis.core import NULL, QgsFeature, QgsFeatureRequest, QgsGeometry, QgsMapLayer, QgsVectorLayer
 
@@ -18,7 +19,7 @@ def shown(confidence: object) -> str:
     return f'{RIGHT} OR ("{REVIEW_FIELD}" IS NULL AND "score" >= {confidence})'
 
 
-def is_reviewable(layer: QgsMapLayer) -> bool:
+def is_reviewable(layer: QgsMapLayer | None) -> TypeGuard[QgsVectorLayer]:
     return isinstance(layer, QgsVectorLayer) and layer.isValid() and set(FIELDS) <= set(layer.fields().names())
 
 

@@ -4,12 +4,16 @@ Each function also takes `on_event`, which gets progress and log lines, and `can
 Setting that stops the job, and makes training save the best weights so far.
 """
 
+import datetime
 import os
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ..jobs import (
+    Controllability,
+    Controlled,
     Detect,
     Detected,
     Evaluate,
@@ -19,6 +23,8 @@ from ..jobs import (
     ExportedModel,
     ExportModel,
     ExportTiles,
+    Generate,
+    Generated,
     Imported,
     ImportLabels,
     Job,
@@ -31,6 +37,7 @@ from ..jobs import (
     Stacked,
     TrainDetector,
     Trained,
+    TrainGenerator,
     TrainSegmenter,
     Vector,
 )
@@ -131,13 +138,41 @@ def export_model(model: Location, *, output: Location, **options: Any) -> Export
     return _run(ExportModel, model=model, output=output, **options)
 
 
+def train_generator(
+    input: Locations | None = None, labels: Location | None = None, *, output: Location, **options: Any
+) -> Trained:
+    """Learn to generate imagery like one or several rasters, or a `dataset` folder, and save the model.
+
+    `options` are the other fields of `jobs.TrainGenerator`, such as `minutes` and `start_from`.
+    """
+    return _run(TrainGenerator, inputs=_rasters(input), labels=labels, output=output, **options)
+
+
+def generate(model: Location, *, output: Location, **options: Any) -> Generated:
+    """Write synthetic GeoTIFFs.
+
+    `options` are the other fields of `jobs.Generate`, such as `caption`, `date` and `location` (longitude, latitude).
+    """
+    return _run(Generate, model=model, output=output, **options)
+
+
+def controllability(model: Location, **options: Any) -> Controlled:
+    """Measure how much one field changes a generator's pictures, and with a `reference` how real they look.
+
+    `options` are the other fields of `jobs.Controllability`, such as `field`, `caption` and `report`.
+    """
+    reference = options.pop("reference", None)
+    return _run(partial(Controllability, reference=reference and os.fspath(reference)), model=model, **options)
+
+
 def _run(
-    kind: type[Job],
+    kind: Callable[..., Job],
     on_event: Callable[[Event], None] | None = None,
     cancel: threading.Event | None = None,
     **options: Any,
 ) -> Any:
     values = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in options.items()}
+    values |= {name: value.isoformat()[:10] for name, value in values.items() if isinstance(value, datetime.date)}
     values = {name: _vector(value) if name in VECTORS else value for name, value in values.items() if value is not None}
     return runner.run(kind(**values), Monitor(on_event or (lambda event: None), cancel or threading.Event()))
 

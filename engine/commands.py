@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import jobs
+from ..models.catalogue import RELEASED_NAME
 from . import api
 
 LAYER = "FILE or 'FILE|layername=NAME'"
@@ -79,7 +80,21 @@ def parser() -> argparse.ArgumentParser:
 
     export = command(api.export_model, jobs.ExportModel, "Save a model as one ONNX file.", "the file, NAME.onnx")
     export.add_argument("model", metavar="MODEL", help="a model file, or a name in the library")
+
+    summary = "Learn to generate imagery like yours. Ctrl+C stops it and saves a model that can resume."
+    _add_training(command(api.train_generator, jobs.TrainGenerator, summary, model))
+    summary = "Generate synthetic imagery from a caption, a place and a date."
+    _add_sampling(command(api.generate, jobs.Generate, summary, "the GeoTIFF to write"))
+    summary = "Measure how much one field changes a generator's pictures."
+    _add_sampling(control := command(api.controllability, jobs.Controllability, summary, "a table of the changes"))
+    control.add_argument("--reference", metavar="PATH", help="a raster or a folder of real imagery, for FID")
+    control.add_argument("--report", metavar="FILE", help="an HTML page with the pictures")
     return root
+
+
+def _add_sampling(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help=f"a model file, a name in the library, or {RELEASED_NAME}")
+    command.add_argument("--location", nargs=2, type=float, metavar=("LONGITUDE", "LATITUDE"), help="in degrees")
 
 
 def _add_labels(command: argparse.ArgumentParser) -> None:

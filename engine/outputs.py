@@ -1,15 +1,18 @@
 """Output files, which appear whole or not at all."""
 
+import datetime
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
 from ..jobs import OutputError
+from ..models import card as model_file
 
 FAST_TIFF = {"compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "num_threads": "all_cpus"}
 
@@ -60,15 +63,25 @@ def write_text(target: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
 
 
+def write_model(target: Path, card: model_file.Card, members: Mapping[str, bytes]) -> None:
+    created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    with whole(target) as path:
+        model_file.write(path, replace(card, created=created), members)
+
+
 def safe_name(name: str) -> str:
     """A stranger's text as the name of a file, which can lead to no other folder."""
     return re.sub(r"[^\w.-]+", "_", name)[-120:].strip(".") or "image"
 
 
-@contextmanager
-def whole_geotiff(target: Path) -> Iterator[Path]:
+def check_geotiff(target: Path) -> None:
     if target.suffix.lower() not in {".tif", ".tiff"}:
         raise OutputError(f"{target.name} would be a GeoTIFF, so end its name in .tif.")
+
+
+@contextmanager
+def whole_geotiff(target: Path) -> Iterator[Path]:
+    check_geotiff(target)
     with whole(target) as path:
         try:
             yield path

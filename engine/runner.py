@@ -20,6 +20,9 @@ MODULES: dict[type[Job], str] = {
     jobs.ImportLabels: ".exchange.importing",
     jobs.ExportTiles: ".exchange.exporting",
     jobs.Outline: ".outlining.job",
+    jobs.TrainGenerator: ".training.generator.job",
+    jobs.Generate: ".generating.generate",
+    jobs.Controllability: ".generating.controllability",
     jobs.Diagnose: ".diagnosing",
     jobs.DescribeModel: ".prediction.opening",
     jobs.ExportModel: ".onnx.exporting",
@@ -33,7 +36,7 @@ def run(job: Job, monitor: Monitor) -> Result:
     except ImportError as error:
         raise EngineError(
             f"The engine can't load one of its libraries ({error}). In QGIS, run Orthoscout's Set up engine. "
-            "With pip, install the 'train' extra, or 'outline'."
+            "With pip, install the 'train' extra, 'outline' or 'generate'."
         ) from error
     except MemoryError as error:
         raise EngineError("The engine ran out of memory. Close other programs, or choose less ground.") from error
@@ -45,7 +48,7 @@ def _resolved(job: Job, monitor: Monitor) -> Job:
         job = replace(job, start_from=locate(job.start_from))
     if isinstance(job, jobs.LabelJob):
         job = replace(job, inputs=tuple(stack.as_raster(raster, monitor) for raster in job.inputs))
-    if isinstance(job, jobs.UsesModel | jobs.ExportModel):
+    if isinstance(job, jobs.UsesModel | jobs.ExportModel | jobs.Sampling):
         job = replace(job, model=locate(job.model))
     if isinstance(job, jobs.Predict | jobs.Outline):
         job = replace(job, input=stack.as_raster(job.input, monitor))

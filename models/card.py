@@ -1,5 +1,6 @@
 """The model file: one zip of a card, weights and a compiled graph. Standard library only."""
 
+import datetime
 import json
 import math
 import shlex
@@ -12,7 +13,7 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from ..jobs import ModelError, home
-from .catalogue import TRAINERS, USERS
+from .catalogue import RELEASED_FLOWSAT, TRAINERS, USERS
 
 FORMAT = 1
 SUFFIX, ONNX_SUFFIX = ".orthoscout", ".onnx"
@@ -66,6 +67,75 @@ class Class:
     largest: float = 0.0
 
 
+FIRST_YEAR, YEARS = 1980, 120
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a generator is told of a picture. The defaults stand in where no imagery states a field."""
+
+    longitude: float = 5.0
+    latitude: float = 45.0
+    #: Metres a pixel.
+    resolution: float = 0.5
+    #: The share of the picture.
+    cloud: float = 0.0
+    date: str = "2016-07-15"
+    caption: str = ""
+
+    def __post_init__(self) -> None:
+        year = datetime.date.fromisoformat(self.date).year
+        for name, value, low, high in (
+            ("longitude", self.longitude, -180, 180),
+            ("latitude", self.latitude, -90, 90),
+            ("resolution", self.resolution, 1e-4, 1e5),
+            ("share of cloud", self.cloud, 0, 1),
+            ("year", year, FIRST_YEAR, FIRST_YEAR + YEARS),
+        ):
+            if not low <= value <= high:
+                raise ValueError(f"the {name} must be between {low:g} and {high:g}, not {value:g}")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes of a generator's transformer, under diffusers' names."""
+
+    num_layers: int
+    num_attention_heads: int
+    attention_head_dim: int
+    num_cross_attention_heads: int
+    cross_attention_head_dim: int
+    caption_channels: int
+    in_channels: int
+    mlp_ratio: float
+
+    def __post_init__(self) -> None:
+        if not all(0 < value <= 4096 for value in vars(self).values()) or self.num_layers > 128:
+            raise ValueError("a size of its transformer is out of range")
+
+    @property
+    def width(self) -> int:
+        return self.num_attention_heads * self.attention_head_dim
+
+
+@dataclass(frozen=True)
+class Generating:
+    shape: Shape
+    max_tokens: int
+    #: The metres a pixel that it can be asked for. The second also scales its metadata.
+    finest: float
+    coarsest: float
+    #: Typical pictures of its training, the commonest kind first, with places rounded to a tenth of a degree.
+    sites: tuple[Site, ...]
+    has_metadata: bool = True
+    #: Whether it takes metadata and time as the released weights do.
+    published: bool = False
+
+    def __post_init__(self) -> None:
+        if not (self.sites and 0 < self.finest <= self.coarsest and 0 < self.max_tokens <= 512):
+            raise ValueError("a value in its card is out of range")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Card:
     task: str
@@ -95,6 +165,7 @@ class Card:
     stride: int = 16
     #: For an imported detector: the IoU above which its own tools take two boxes of a class for one.
     overlap: float | None = None
+    generator: Generating | None = None
     #: For a model that is only safe on some imagery: west, south, east and north in degrees, and first and last MM-DD.
     place: tuple[float, ...] = ()
     season: tuple[str, ...] = ()
@@ -111,11 +182,18 @@ class Card:
         positive = [self.shrink, *(level.zoom for level in self.levels), *(b.high - b.low for b in self.bands)]
         if self.resolution is not None:
             positive.append(self.resolution)
-        whole = self.classes and self.bands and self.levels and len(self.place) in {0, 4} and self.backgrounds >= 0
+        fitting = self.generator and self.window if self.task == "generate" else self.classes
+        whole = fitting and self.bands and self.levels and len(self.place) in {0, 4} and self.backgrounds >= 0
         whole = whole and len(self.window) in {0, 2} and self.stride in {16, 32, 64}
         whole = whole and all(MIN_WINDOW_PX <= side <= MAX_WINDOW_PX for side in self.window)
         if not (whole and min(positive) > 0 and 0 <= self.threshold <= 1):
             raise ValueError("a value in its card is out of range")
+
+    @property
+    def generating(self) -> Generating:
+        if self.generator is None:
+            raise ModelError(f"This is a model for {USERS.get(self.task, self.task)}, and generates nothing.")
+        return self.generator
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -147,7 +225,10 @@ def locate(model: str) -> str:
     """The file for a MODEL: a path, or the name of one of the user's models or of a starter model."""
     own = (library() / f"{model}{suffix}" for suffix in (SUFFIX, ONNX_SUFFIX))
     places = Path(model), *own, STARTERS / f"{model}{SUFFIX}"
-    return next((str(place.absolute()) for place in places if place.is_file()), model)
+    return next(
+        (str(place.absolute()) for place in places if place.is_file() or (place / RELEASED_FLOWSAT.filename).is_file()),
+        model,
+    )
 
 
 def is_onnx(path: str | Path) -> bool:

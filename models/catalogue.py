@@ -48,12 +48,24 @@ BACKBONES = {
     "vit-tiny": Weights("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", "7d3afdd0cf93ad84d986eb2d6bcc5812ebd0b106"),
 }
 SAM = Weights("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5")
+MINILM = Weights("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")
+INCEPTION = Weights("timm/inception_v3.tv_in1k", "393d84cc85c467d8fbc0dc81a65c04e87a32572c")
+CLIP = Weights("openai/clip-vit-base-patch16", filename="pytorch_model.bin")
+SANA = Weights("Efficient-Large-Model/Sana_600M_512px_diffusers")
+RELEASED_FLOWSAT = Weights("Djisgod/flowsat-fmow-512", filename="model_0.pt")
+#: What MODEL calls it.
+RELEASED_NAME = "flowsat-fmow-512"
+SANA_LICENCES = (
+    "Sana's weights, which FlowSat's derive from, are reported to be for non-commercial use only "
+    f"(https://huggingface.co/{SANA.repository}). Their text encoder is Gemma 2, "
+    "under the Gemma Terms of Use (https://ai.google.dev/gemma/terms)."
+)
 #: Among an architecture's backbones, this stands for any name of that form.
 TIMM_VIT = "a timm ViT with its tag, such as vit_base_patch16_224.augreg_in21k"
 _LIGHT, _YOLOV1 = ("mobilenetv3",), ("vgg16-bn", "mobilenetv3")
 _VITS = ("prithvi-2-tiny", "prithvi-1-100m", "prithvi-2-300m", "dinov2-small", "vit-tiny", TIMM_VIT)
 
-DEFAULT_DETECTOR, DEFAULT_SEGMENTER = "scout", "mapper"
+DEFAULT_DETECTOR, DEFAULT_SEGMENTER, DEFAULT_GENERATOR, LARGE_GENERATOR = "scout", "mapper", "flowsat-small", "flowsat"
 ARCHITECTURES = {
     entry.name: entry
     for entry in (
@@ -75,11 +87,13 @@ ARCHITECTURES = {
         ),
         Architecture("mapper", "segment", "mapper.Mapper", _LIGHT),
         Architecture("unet", "segment", "unet.UNet", bands=("blue", "green", "red", "nir"), plain=True),
+        Architecture("flowsat-small", "generate", "flowsat.network.Small", window_px=64, compiles=False),
+        Architecture("flowsat", "generate", "flowsat.network.FlowSat", window_px=512, compiles=False),
     )
 }
 #: The algorithm that makes the models of each task, and the one that runs them.
-TRAINERS = {"detect": "Train detector", "segment": "Train segmenter"}
-USERS = {"detect": "Detect objects", "segment": "Segment"}
+TRAINERS = {"detect": "Train detector", "segment": "Train segmenter", "generate": "Train generator"}
+USERS = {"detect": "Detect objects", "segment": "Segment", "generate": "Generate imagery"}
 
 
 def names(task: str) -> tuple[str, ...]:

@@ -17,14 +17,17 @@ from .catalogue import ARCHITECTURES
 
 
 @dataclass(frozen=True)
-class Batch:
+class Tensors:
+    def to(self, device: torch.device) -> Self:
+        return type(self)(*(tensor.to(device) for tensor in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Batch(Tensors):
     """N crops. Positions are in the crops' pixels."""
 
     #: (N, bands, rows, columns), where 0 to 1 is each band's usual range.
     images: Tensor
-
-    def to(self, device: torch.device) -> Self:
-        return type(self)(*(tensor.to(device) for tensor in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,9 @@ class Network(nn.Module):
     #: The pretrained part, if there is one.
     backbone: nn.Module
 
-    learning_rate = 1e-3
-    #: The backbone's share of that.
+    learning_rate, warm_up_steps = 1e-3, 20
+    max_gradient_norm, weight_decay = 5.0, 0.05
+    #: The backbone's share of the learning rate.
     backbone_rate = 1.0
     #: Depthwise convolutions train faster in float32 on a CPU, even on one that has bf16.
     gains_from_cpu_bf16 = False
@@ -125,7 +129,7 @@ def corners(centres: Tensor, sides: Tensor) -> Tensor:
 def build(card: Card, pretrained: Mapping[str, Tensor] | None = None) -> Network:
     if card.architecture not in ARCHITECTURES:
         raise ModelError(f"This Orthoscout doesn't know the architecture '{card.architecture}'. Update the plugin.")
-    module, _, name = ARCHITECTURES[card.architecture].network.partition(".")
+    module, _, name = ARCHITECTURES[card.architecture].network.rpartition(".")
     network = getattr(import_module(f".{module}", __package__), name)(card, pretrained)
     return network.to(memory_format=torch.channels_last)
 

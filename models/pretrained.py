@@ -66,5 +66,5 @@ def fill(module: nn.Module, state: Mapping[str, Tensor], backbone: str) -> None:
             for fault, names in faults.items()
             if names
         )
-        raise ModelError(f"The pretrained weights don't fit {backbone}. Keys: {'; '.join(listed)}. Check BACKBONE.")
+        raise ModelError(f"The pretrained weights don't fit {backbone}. Keys: {'; '.join(listed)}.")
     module.load_state_dict({name: value.to(own[name].dtype) for name, value in state.items()}, assign=True)

@@ -84,7 +84,7 @@ class LibraryDialog(QDialog):
             tr("Score"): entry.score and tr("{}, on ground held out from its own training").format(entry.score),
             tr("Bands"): ", ".join(card.roles),
             tr("Resolution"): card.resolution and tr("{:.3g} m a pixel").format(card.resolution),
-            tr("Confidence"): f"{card.threshold:g}",
+            tr("Confidence"): not card.generator and f"{card.threshold:g}",
             tr("Architecture"): card.architecture,
             tr("Made"): card.created[:10],
             tr("Credit"): card.credit,

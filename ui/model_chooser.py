@@ -10,6 +10,7 @@ from qgis.PyQt.QtGui import QCursor, QIcon
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMenu, QToolButton, QWidget
 
 from ..bridge import library
+from ..models.catalogue import RELEASED_NAME
 from . import ICON, widgets
 
 
@@ -27,6 +28,8 @@ class ModelList(QComboBox):
         for entry in library.entries(self._task):
             self.addItem(QIcon(str(entry.picture) if entry.picture.exists() else ICON), entry.title, entry.value)
             self.setItemData(self.count() - 1, entry.score, Qt.ItemDataRole.ToolTipRole)
+        if self._task == "generate":
+            self.addItem(QIcon(ICON), self.tr("{} (a 9 GB download)").format(RELEASED_NAME), RELEASED_NAME)
         self.setCurrentIndex(0)
 
     def choose(self, model: str) -> None:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Self
@@ -212,10 +213,11 @@ def _palette(dataset: DatasetReader) -> Array | None:
 def _date(dataset: DatasetReader, name: str) -> str | None:
     """When the picture was taken, from its tags or its name. TIFF's own date is when the file was saved."""
     tags = {key.upper(): value for key, value in (dataset.tags() | dataset.tags(ns="IMAGERY")).items()}
-    for text in (*(tags.get(key, "") for key in DATE_TAGS), name):
-        for year, _, month, day in DATE.findall(text):
-            try:
-                return datetime.date(int(year), int(month), int(day)).isoformat()
-            except ValueError:
-                continue
+    return next(filter(None, map(date_in, (*(tags.get(key, "") for key in DATE_TAGS), name))), None)
+
+
+def date_in(text: str) -> str | None:
+    for year, _, month, day in DATE.findall(text):
+        with suppress(ValueError):
+            return datetime.date(int(year), int(month), int(day)).isoformat()
     return None

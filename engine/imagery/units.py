@@ -69,7 +69,7 @@ def describe(scenes: Sequence[Scene]) -> tuple[tuple[Band, ...], bool]:
     """The bands of a new model, in the units of the first scene, and whether those are 8-bit."""
     first = _sample(scenes[0])
     # Rasters stored as the first is widen the range, since summer is brighter than winter.
-    alike = [scene for scene in scenes[1:] if _storage(scene) == _storage(scenes[0])]
+    alike = [scene for scene in scenes[1:] if storage(scene) == storage(scenes[0])]
     others = alike[:: len(alike) // MAX_SAMPLED + 1] if not (scenes[0].eight_bit and first.raw.size) else []
     values = np.hstack([first.values, *(_sample(scene).values for scene in others)])
     if not values.size:
@@ -94,7 +94,7 @@ def empty(scene: Scene) -> ImageryError:
     )
 
 
-def _storage(scene: Scene) -> tuple[object, ...]:
+def storage(scene: Scene) -> tuple[object, ...]:
     return scene.dtype, *(scene.calibration[number - 1] for number in scene.bands.values() if scene.palette is None)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import shapely
@@ -24,10 +25,14 @@ from .table import Table
 FORMATS = (coco, parquet, voc, dota, yolo, tabular, sidecars)
 
 
+def claimed(folder: Folder) -> tuple[ModuleType, list[Path]] | None:
+    """The format of the folder's labels, and their files."""
+    return next(((kind, files) for kind in FORMATS if (files := kind.claim(folder))), None)
+
+
 def read(dataset: str, class_field: str | None, monitor: Monitor, need_images: bool = True) -> list[Sample]:
     folder = Folder(Path(dataset), class_field, monitor)
-    claims = ((kind, files) for kind in FORMATS if (files := kind.claim(folder)))
-    if not (claim := next(claims, None)):
+    if not (claim := claimed(folder)):
         raise LabelError(
             f"{Path(dataset).name} holds no labels that Orthoscout reads: {', '.join(kind.NAME for kind in FORMATS)}. "
             "A CSV file needs an image column, and geometry or xmin, ymin, xmax and ymax."

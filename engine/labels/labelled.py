@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 
 import numpy as np
 import shapely
 
-from ...jobs import ImageryError, LabelError, LabelJob, Raster, Train, TrainDetector
+from ...jobs import ImageryError, LabelError, LabelJob, Raster, TrainDetector, TrainOnLabels
 from ...models.catalogue import ARCHITECTURES
 from ..boxes import Array
 from ..imagery.scene import Scene, describe_bounds
@@ -93,10 +92,10 @@ def read_drawn(
         lookup[name] = numbers.get(classes.fold(name), classes.UNWANTED)
     tally: Counter[str] = Counter()
     drawn = []
-    for scene, table, area, sample, count, review in zip_longest(
-        scenes, tables, areas, [*[None] * len(own), *samples], labels_each, reviews
-    ):
+    for number, (scene, table, area, count) in enumerate(zip(scenes, tables, areas, labels_each, strict=True)):
         monitor.check()
+        sample = samples[number - len(own)] if number >= len(own) else None
+        review = reviews[number] if number < len(reviews) else None
         indexes = np.array([lookup[name] for name in table.names], int)
         shapes, rows = repair(table.shapes, scene, tally, bool(sample and sample.space != "map"))
         if not keep_overlaps:
@@ -144,7 +143,7 @@ def open_scenes(job: LabelJob, samples: Sequence[Sample], roles: Sequence[str] |
         monitor.warn(f"Not every raster has {', '.join(sorted(spare))}, so only {', '.join(shared)} are used.")
     if (
         not roles
-        and isinstance(job, Train)
+        and isinstance(job, TrainOnLabels)
         and (own := ARCHITECTURES[job.architecture].bands)
         and set(own).issubset(shared)
     ):

@@ -111,7 +111,7 @@ def _in_window(
 ) -> tuple[Array, Array]:
     reach = np.tile(boxes.sides(prompts) * OVERHANG + 1, 2) + points * windows.SIDE_PX
     limits = (prompts + reach * (-1, -1, 1, 1)).clip(0, windows.SIDE_PX)
-    found, fits = [], []
+    found, fits = [], list[float]()
     with torch.inference_mode(), devices.autocast(network):
         encoded = network.encode(image.to(network.device))
         for batch in torch.from_numpy(prompts[:, : 2 if points else 4]).float().split(PROMPTS_AT_ONCE):

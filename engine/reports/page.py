@@ -22,6 +22,8 @@ class Section:
     table: Sequence[Sequence[object]] = ()
     #: Data URLs with their captions.
     pictures: Sequence[tuple[str, str]] = ()
+    #: The data URL of a picture as wide as the page.
+    sheet: str = ""
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def outlined(image: Array, to_map: Affine, layers: Sequence[tuple[Array, tuple[i
 
 def side_by_side(truth: Array, result: Array) -> str:
     image = np.hstack([truth, np.full((SIDE_PX, 4, 3), 255, np.uint8), result])
-    return data_url("image/jpeg", _jpeg(image))
+    return data_url("image/jpeg", jpeg(image))
 
 
 def example(item: Labelled, grid: Grid, with_shapes: bool) -> bytes:
@@ -59,8 +59,8 @@ def example(item: Labelled, grid: Grid, with_shapes: bool) -> bytes:
     centre = item.shapes[boxes.gaps(shapely.centroid(item.shapes)).argmin()] if len(item.shapes) else item.known
     x, y = ~grid.transform @ centre.point_on_surface().coords[0]
     to_map = grid.transform @ Affine.translation(x - SIDE_PX / 2, y - SIDE_PX / 2)
-    return _jpeg(outlined(backdrop(item.scene, to_map), to_map, [(item.shapes, RIGHT)] * with_shapes))
+    return jpeg(outlined(backdrop(item.scene, to_map), to_map, [(item.shapes, RIGHT)] * with_shapes))
 
 
-def _jpeg(image: Array) -> bytes:
+def jpeg(image: Array) -> bytes:
     return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()

@@ -12,7 +12,9 @@ from . import charts
 from .page import Section
 
 
-def progress(history: Sequence[Metrics]) -> Section:
+def progress(
+    history: Sequence[Metrics], advice: str = "If the held-out score was still rising at the end, train for longer."
+) -> Section:
     points: dict[str, list[tuple[int, float]]] = {}
     for entry in history:
         named = {f"{name} loss": value for name, value in entry.losses.items()} | {
@@ -23,7 +25,7 @@ def progress(history: Sequence[Metrics]) -> Section:
     series = {name: (np.array(pairs)[:, 0], np.array(pairs)[:, 1]) for name, pairs in points.items()}
     return charts.lines(
         "Losses",
-        "If the held-out score was still rising at the end, train for longer.",
+        advice,
         series,
         xlabel="Step",
         ylim=(0, 2),

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ... import jobs
-from ...jobs import CancelledError, Train, Trained
+from ...jobs import CancelledError, Train, Trained, TrainOnLabels
 from ...models import card as model_file
 from ...models.card import Card
 from ...models.catalogue import ARCHITECTURES
@@ -33,6 +33,7 @@ lazy from . import keeper as keepers
 lazy from . import starting
 lazy from .loop import BATCHES_A_STEP, Budget, Trainer
 lazy from .sampler import BATCH_SIZE, Sampler
+lazy from .team import Team
 
 MIN_TRAINING_SECONDS, FEW_STEPS = 3, 100
 READING_SHARE = 0.1
@@ -54,20 +55,34 @@ class Task:
     sides: Array | None = None
 
 
-def begin(job: Train, task: str, inputs: Sequence[jobs.Raster | jobs.Vector], monitor: Monitor) -> Card | None:
-    """Refuse a bad output, and give the card of START_FROM."""
+def check_outputs(job: Train, inputs: Sequence[jobs.Raster | jobs.Vector], *more: str | None) -> None:
     layers = [layer.path for layer in (*inputs, job.labels, job.areas) if layer]
-    outputs.check([job.output, job.report], job.overwrite, [*layers, job.dataset, job.start_from, job.weights])
+    outputs.check([job.output, job.report], job.overwrite, [*layers, job.dataset, job.start_from, *more])
+
+
+def recovery_file(job: Train) -> Path:
+    return jobs.home() / "recovery" / f"{Path(job.output).stem}-{uuid.uuid4().hex[:8]}{model_file.SUFFIX}"
+
+
+def credits(job: Train, start: Card | None, credit: str | None = None) -> dict[str, Any]:
+    def joined(*texts: str | None) -> str:
+        return "; ".join(dict.fromkeys(filter(None, texts)))
+
+    return {
+        "credit": joined(start.credit if start else None, job.credit, credit),
+        "licence": joined(start.licence if start else None, job.licence),
+    }
+
+
+def begin(job: TrainOnLabels, task: str, inputs: Sequence[jobs.Raster | jobs.Vector], monitor: Monitor) -> Card | None:
+    """Refuse a bad output, and give the card of START_FROM."""
+    check_outputs(job, inputs, job.weights)
     monitor.progress(0, "Reading the labels", None if job.epochs else job.minutes * 60)
     return model_file.read(job.start_from, task) if job.start_from else None
 
 
-def provenance(job: Train, start: Card | None, credit: str | None = None) -> dict[str, Any]:
+def provenance(job: TrainOnLabels, start: Card | None, credit: str | None = None) -> dict[str, Any]:
     """The fields of a card that come from the job and the model that it continues."""
-
-    def joined(*texts: str | None) -> str:
-        return "; ".join(dict.fromkeys(filter(None, texts)))
-
     if start and start.architecture not in ARCHITECTURES:
         raise jobs.ModelError(f"This Orthoscout doesn't know the architecture '{start.architecture}'. Update it.")
     entry = ARCHITECTURES[start.architecture if start else job.architecture]
@@ -76,15 +91,14 @@ def provenance(job: Train, start: Card | None, credit: str | None = None) -> dic
         "backbone": start.backbone if start else job.backbone or next(iter(entry.backbones), ""),
         "stride": entry.stride_px,
         "window": (entry.window_px,) * 2 if entry.window_px else (),
-        "credit": joined(start.credit if start else None, job.credit, credit),
-        "licence": joined(start.licence if start else None, job.licence),
+        **credits(job, start, credit),
     }
 
 
-def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, monitor: Monitor) -> Trained:
+def fit(job: TrainOnLabels, task: Task, start: Card | None, rng: np.random.Generator, monitor: Monitor) -> Trained:
     card = task.card
     pool = Pool(task.sources, card, task.augmentation.crop_px, rng)
-    recovery = jobs.home() / "recovery" / f"{Path(job.output).stem}-{uuid.uuid4().hex[:8]}{model_file.SUFFIX}"
+    recovery = recovery_file(job)
     pixels = min(VALIDATION_PIXELS_A_MINUTE * max(job.minutes, 1), MAX_VALIDATION_PIXELS) * min(1, 4 / card.channels)
     pixels /= ARCHITECTURES[card.architecture].slowness
     with ThreadPoolExecutor(1) as background:
@@ -103,7 +117,7 @@ def fit(job: Train, task: Task, start: Card | None, rng: np.random.Generator, mo
     previous = keeper.score(network, start.threshold) if start else {}
     sampler = Sampler(pool, network.learns_from, task.augmentation, rng)
     device = devices.choose(job.device, monitor)
-    trainer = Trainer(network, sampler, device, monitor)
+    trainer = Trainer(network, sampler, Team(device), monitor)
     monitor.log(
         f"Training {card.architecture} on {device.type} in {'bf16' if devices.uses_bf16(network) else 'float32'}."
     )

@@ -1,6 +1,5 @@
 """The best weights so far, as a whole model that can be saved at any moment."""
 
-import datetime
 import math
 import time
 from dataclasses import dataclass, replace
@@ -99,7 +98,5 @@ class Keeper:
 
 
 def save(snapshot: Snapshot, target: Path) -> None:
-    card = replace(snapshot.card, created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"))
-    with outputs.whole(target) as path:
-        graph = graphs.members(snapshot.graph) if snapshot.graph else {}
-        model_file.write(path, card, {model_file.WEIGHTS: snapshot.weights, **graph})
+    graph = graphs.members(snapshot.graph) if snapshot.graph else {}
+    outputs.write_model(target, snapshot.card, {model_file.WEIGHTS: snapshot.weights, **graph})

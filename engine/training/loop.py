@@ -4,23 +4,24 @@ import copy
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import reduce
 from statistics import fmean
+from typing import Any, Protocol
 
+import safetensors.torch
 import torch
 
-from ...jobs import CancelledError, Metrics, ModelError
-from ...models.network import Losses, Network
+from ...jobs import CancelledError, EngineError, Metrics, ModelError
+from ...models.network import Losses, Network, Tensors
 from .. import devices
 from ..monitor import Monitor
-from .sampler import Crops, Sampler
+from .team import Team
 
 #: On a CPU they run side by side on half the cores each, since small operations spread poorly over all of them.
 BATCHES_A_STEP = 2
-WARM_UP, WARM_UP_STEPS = 0.04, 20
+WARM_UP = 0.04
 #: When to validate, as shares of the run. Checks are skipped while they have taken over `CHECKING_SHARE` of it.
 CHECKS = (0.15, 0.35, 0.55, 0.7, 0.85)
 CHECKING_SHARE = 0.05
@@ -29,6 +30,17 @@ SECONDS_BETWEEN_METRICS = 5
 
 #: Scores the averaged weights.
 type Check = Callable[[Network], dict[str, float]]
+#: The members of a model file from which a stopped run resumes.
+STATE = {name: f"resume/{name}.safetensors" for name in ("weights", "exp_avg", "exp_avg_sq")}
+
+
+class Sampler(Protocol):
+    def draw(self) -> Any:
+        """Choose a batch. This alone uses the random generator, and runs on the loop's own thread."""
+
+    def batch(self, crops: Any, /) -> Tensors: ...
+
+    def remember(self, crops: Any, difficulty: torch.Tensor, /) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -43,20 +55,48 @@ class Budget:
 
 
 class Trainer:
-    def __init__(self, network: Network, sampler: Sampler, device: torch.device, monitor: Monitor) -> None:
-        self._network, self._sampler, self._monitor = network, sampler, monitor
+    def __init__(
+        self, network: Network, sampler: Sampler, team: Team, monitor: Monitor, batches: int = BATCHES_A_STEP
+    ) -> None:
+        self._network, self._sampler, self._team, self._monitor, self._batches = (
+            network,
+            sampler,
+            team,
+            monitor,
+            batches,
+        )
+        #: The share of the schedule that is done.
+        self.share = 0.0
         self.average = copy.deepcopy(network).eval()
         self.steps = 0
         self.history: list[Metrics] = []
         self._losses: dict[str, list[float]] = defaultdict(list)
-        self._move(device)
+        self._move(team.device)
+
+    def state(self) -> dict[str, bytes]:
+        """What `restore` needs beside the averaged weights."""
+        tensors = {"weights": {"steps": torch.tensor(self.steps), "share": torch.tensor(self.share)}}
+        for index, parameter in enumerate(self._parameters):
+            for name, value in {**self._optimiser.state[parameter], "weights": parameter.detach()}.items():
+                tensors.setdefault(name, {})[str(index)] = value.cpu().contiguous()
+        return {member: safetensors.torch.save(tensors[name]) for name, member in STATE.items()}
+
+    def restore(self, members: Mapping[str, bytes]) -> None:
+        saved = {name: safetensors.torch.load(members[member]) for name, member in STATE.items()}
+        weights = saved.pop("weights")
+        self.steps, self.share = int(weights["steps"]), float(weights["share"])
+        for index, parameter in enumerate(self._parameters):
+            parameter.detach().copy_(weights[str(index)])
+            moments = {name: torch.empty_like(parameter).copy_(own[str(index)]) for name, own in saved.items()}
+            self._optimiser.state[parameter] = {"step": parameter.new_tensor(self.steps), **moments}
 
     def run(self, budget: Budget, check: Check) -> None:
         """Train, calling `check` now and then and at the end."""
         cores = torch.get_num_threads()
-        torch.set_num_threads(max(1, cores // BATCHES_A_STEP))
+        at_once = min(self._batches, BATCHES_A_STEP, cores)
+        torch.set_num_threads(cores // at_once)
         try:
-            with ThreadPoolExecutor(BATCHES_A_STEP, initializer=torch.set_flush_denormal, initargs=(True,)) as threads:
+            with ThreadPoolExecutor(at_once, initializer=torch.set_flush_denormal, initargs=(True,)) as threads:
                 self._threads = threads
                 self._run(budget, check)
         finally:
@@ -65,21 +105,24 @@ class Trainer:
     def _run(self, budget: Budget, check: Check) -> None:
         begun = reported = checked = time.monotonic()
         upcoming, checking, check_seconds = list(CHECKS), 0.0, 0.0
+        steps_before, share_before = self.steps, self.share
         while True:
-            if self._monitor.cancel.is_set():
-                raise CancelledError
             now = time.monotonic()
             if budget.steps:
-                share = self.steps / budget.steps
+                share = (self.steps - steps_before) / budget.steps
                 left = (now - begun) * (1 - share) / max(share, 1e-3)
             else:
                 left = budget.deadline - check_seconds - now
                 share = (now - begun) / max(now - begun + left, 1e-3)
-            if share >= 1 and self.steps:
+            share, cancelled = self._team.agree(share, self._monitor.cancel.is_set())
+            if cancelled:
+                raise CancelledError
+            if share >= 1 and self.steps > steps_before:
                 break
             left = max(left, 0) + check_seconds + budget.reserve
             self._monitor.progress((now - budget.started) / (now - budget.started + left + 1e-3), "Training", left)
-            self._step(min(share, 1))
+            self.share = share_before + (1 - share_before) * min(share, 1)
+            self._step(self.share)
 
             due = (upcoming and share >= upcoming[0]) or now - checked > MAX_SECONDS_BETWEEN_CHECKS
             if due and checking <= CHECKING_SHARE * (now - begun):
@@ -98,41 +141,48 @@ class Trainer:
         self._network.to(device).train()
         self.average.to(device)
         self._parameters = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
-        self._optimiser = torch.optim.AdamW(self._network.parameter_groups(), weight_decay=0.05, fused=True)
+        groups, decay = self._network.parameter_groups(), self._network.weight_decay
+        self._optimiser = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         self._averaged, self._current = (
             [value for value in network.state_dict().values() if value.is_floating_point()]
             for network in (self.average, self._network)
         )
 
     def _step(self, share: float) -> None:
-        rate = min(1, share / WARM_UP + 0.02, (self.steps + 1) / WARM_UP_STEPS) * (
-            0.02 + 0.49 * (1 + math.cos(math.pi * share))
-        )
+        # A short run can't spare all of its warm-up steps.
+        by_steps = max((self.steps + 1) / self._network.warm_up_steps, share / (5 * WARM_UP))
+        rate = min(1, share / WARM_UP + 0.02, by_steps) * (0.02 + 0.49 * (1 + math.cos(math.pi * share)))
         for group in self._optimiser.param_groups:
             group["lr"] = rate * group["share"] * self._network.learning_rate
-        draws = [self._sampler.draw() for _ in range(BATCHES_A_STEP)]
+        draws = [self._sampler.draw() for _ in range(self._batches)]
         device = self._network.device
         try:
-            results = list((self._threads.map if device.type == "cpu" else map)(self._gradients, draws))
-            for parameter, *parts in zip(self._parameters, *(gradients for _, gradients in results), strict=True):
-                parameter.grad = reduce(torch.add, parts)
-            norm = torch.nn.utils.clip_grad_norm_(self._parameters, 5.0 * BATCHES_A_STEP, foreach=True)
+            results, total = [], list[torch.Tensor]()
+            for losses, gradients in (self._threads.map if device.type == "cpu" else map)(self._gradients, draws):
+                results.append(losses)
+                total = list(torch._foreach_add(total, gradients)) if total else gradients
+            for parameter, gradient in zip(self._parameters, self._team.mean(total), strict=True):
+                parameter.grad = gradient
+            limit = self._network.max_gradient_norm * self._batches
+            norm = torch.nn.utils.clip_grad_norm_(self._parameters, limit, foreach=True)
             if not norm.isfinite():
                 raise ModelError("Training diverged. Check the imagery for extreme values, and set its no-data value.")
             self._optimiser.step()
         except devices.FAILURES as error:
+            if self._team.size > 1:
+                raise EngineError(f"A GPU failed ({str(error).splitlines()[0]}). Lower BATCH_SIZE.") from error
             self._move(devices.fall_back(device, error, self._monitor))
             return
         self.steps += 1
         # An average over roughly the last tenth of the steps so far.
         torch._foreach_lerp_(self._averaged, self._current, max(0.002, 10 / (9 + self.steps)))
-        for crops, (losses, _) in zip(draws, results, strict=True):
+        for crops, losses in zip(draws, results, strict=True):
             if losses.difficulty is not None and share > 0.1:
                 self._sampler.remember(crops, losses.difficulty)
             for name, value in losses.terms.items():
                 self._losses[name].append(value.item())
 
-    def _gradients(self, crops: Crops) -> tuple[Losses, list[torch.Tensor]]:
+    def _gradients(self, crops: object) -> tuple[Losses, list[torch.Tensor]]:
         with devices.autocast(self._network):
             losses = self._network.losses(self._sampler.batch(crops).to(self._network.device))
         total = torch.stack(list(losses.terms.values())).sum()

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from ... import jobs
-from ...jobs import Train
+from ...jobs import TrainOnLabels
 from ...models import catalogue, pretrained
 from ...models import network as networks
 from ...models.card import Card
@@ -18,7 +18,9 @@ from ..monitor import Monitor
 CONTINUING_RATE = 0.4
 
 
-def network(job: Train, card: Card, start: Card | None, sides: Array | None, monitor: Monitor) -> networks.Network:
+def network(
+    job: TrainOnLabels, card: Card, start: Card | None, sides: Array | None, monitor: Monitor
+) -> networks.Network:
     torch.manual_seed(job.seed)
     if job.start_from and start:
         made = _continuing(job.start_from, start, card)
@@ -59,7 +61,7 @@ def _continuing(path: str, start: Card, card: Card) -> networks.Network:
     return made
 
 
-def _pretrained(job: Train, card: Card, monitor: Monitor) -> dict[str, torch.Tensor] | None:
+def _pretrained(job: TrainOnLabels, card: Card, monitor: Monitor) -> dict[str, torch.Tensor] | None:
     weights = catalogue.weights(card.architecture, card.backbone)
     if job.from_scratch or weights is None:
         return None

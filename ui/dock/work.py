@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from qgis.core import (
@@ -66,6 +67,9 @@ class Work(QObject):
 
     def new_file(self, what: str) -> str:
         folder = library.work_folder(self.project.homePath())
+        # The algorithm names the cause if the folder can't be made.
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
         stem = f"{library.plain_name(Path(self.source).stem)}-{what}-{time.strftime('%Y%m%d-%H%M%S')}"
         paths = (folder / f"{stem}{f'-{number}' * bool(number)}.gpkg" for number in range(1000))
         return str(next(path for path in paths if not path.exists()))

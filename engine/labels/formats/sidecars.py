@@ -24,7 +24,7 @@ def claim(folder: Folder) -> list[Path]:
     if paired:
         # One whose raster is missing is claimed too, so that it is listed.
         return [file for file in vectors if (file.parent, file.suffix) in {(one.parent, one.suffix) for one in paired}]
-    return vectors if folder.chosen else [file for file in folder.images if _is_mask(file, folder)]
+    return vectors if folder.chosen else [file for file in folder.images if is_mask(file, folder)]
 
 
 def read(files: list[Path], folder: Folder) -> list[Sample]:
@@ -47,14 +47,14 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
     return folder.with_negatives(samples)
 
 
-def _is_mask(file: Path, folder: Folder) -> bool:
+def is_mask(file: Path, folder: Folder) -> bool:
     inside = file.relative_to(folder.root).parts[:-1] if file.is_relative_to(folder.root) else ()
     return bool(ENDING.search(file.stem) or any(map(FOLDER.fullmatch, inside)))
 
 
 def _images(file: Path, folder: Folder) -> list[Path]:
     named = folder.named(file.stem) + folder.named(ENDING.sub("", file.stem))
-    return [image for image in dict.fromkeys(named) if not _is_mask(image, folder)]
+    return [image for image in dict.fromkeys(named) if not is_mask(image, folder)]
 
 
 def image_path(split: str, name: str) -> str:

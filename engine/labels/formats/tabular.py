@@ -1,35 +1,34 @@
 """CSV files with the columns of Airbus, DeepForest or TensorFlow."""
 
-import csv
-import io
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import shapely
 
 from ....jobs import CLASS_FIELDS, SCORE_NAMES, UNNAMED_CLASS, LabelError, class_hint, from_csv_text
+from . import sheets
 from .folder import Folder
-from .sample import Label, Sample, at, box, numbers, ring, split_in, text_of
+from .sample import Label, Sample, at, box, numbers, ring, split_in
+from .sheets import EDGES
 
 NAME = "CSV"
 IMAGE, CLASS = ("image_id", "image_path", "filename", "file_name", "image"), CLASS_FIELDS
-EDGES = ("xmin", "ymin", "xmax", "ymax")
 SHAPES = (EDGES, ("geometry",), ("x", "y"))
 NUMBER = re.compile(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?")
 PAIRS = re.compile(rf"(?:[\s,()\[\]]++|(?>{NUMBER.pattern}))++")
 
 
 def claim(folder: Folder) -> list[Path]:
-    return [file for file in folder.label_files(".csv", ".tsv") if _header(folder.head(file))]
+    return [file for file in folder.label_files(".csv", ".tsv") if sheets.header(folder.head(file), _names_labels)]
 
 
 def read(files: list[Path], folder: Folder) -> list[Sample]:
     samples: dict[Path, Sample] = {}
     for file in files:
         by_name: dict[str, Sample] = {}
-        rows = _rows(file)
+        rows = sheets.rows(file, _names_labels)
         columns = rows[0][1] if rows else {}
         if "x" in columns and not {*EDGES, "geometry"} & columns.keys() and {"w", "width"} & columns.keys():
             raise LabelError(
@@ -58,8 +57,8 @@ def read(files: list[Path], folder: Folder) -> list[Sample]:
     return folder.with_negatives(samples.values())
 
 
-def _column(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+def _names_labels(names: Collection[str]) -> bool:
+    return bool({*IMAGE} & {*names}) and any({*columns} <= {*names} for columns in SHAPES)
 
 
 def _is_box_size(row: Mapping[str, str]) -> bool:
@@ -67,41 +66,10 @@ def _is_box_size(row: Mapping[str, str]) -> bool:
     return bool(row["xmin"]) and abs(numbers([row["xmax"], row["xmin"], row["width"]]) @ (1, -1, -1)) <= 1
 
 
-def _header(text: str) -> tuple[str, int, list[str]] | None:
-    """The delimiter, line number and column names of the first line that names an image and a shape."""
-    for number, line in enumerate(text[:10_000].split("\n")[:20], 1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            names = [_column(cell) for cell in cells]
-            names = [name.replace("_", "") if name.replace("_", "") in EDGES else name for name in names]
-            if {*IMAGE} & {*names} and any({*columns} <= {*names} for columns in SHAPES):
-                return delimiter, number, names
-    return None
-
-
-def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
-    text = text_of(file)
-    delimiter, header_line, names = _header(text) or (",", 0, [])
-    lines = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = []
-    try:
-        for cells in lines:
-            if lines.line_num > header_line and "".join(cells).strip():
-                if "".join(cells[len(names) :]).strip():
-                    raise csv.Error("it has more cells than the header")
-                rows.append(
-                    (lines.line_num, dict(zip(names, [*map(str.strip, cells), *[""] * len(names)], strict=False)))
-                )
-    except csv.Error as error:
-        with at(file, f"line {lines.line_num}"):
-            raise ValueError(str(error)) from error
-    return rows
-
-
 def _labels(row: Mapping[str, str], class_field: str | None) -> list[Label]:
     columns = next(columns for columns in SHAPES if {*columns} <= row.keys())
     cells = [row[column] for column in columns]
-    chosen = _column(class_field) if class_field else next((column for column in CLASS if column in row), None)
+    chosen = sheets.column(class_field) if class_field else next((column for column in CLASS if column in row), None)
     name = from_csv_text(row[chosen]) or None if chosen else UNNAMED_CLASS
     if not any(cells) and not (chosen and name):
         return []

@@ -1,0 +1,1 @@
+"""FlowSat, which generates imagery from a caption, a place and a date."""
