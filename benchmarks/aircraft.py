@@ -66,10 +66,10 @@ def score(model: Path, truth: dict[Path, Array]) -> dict[str, float]:
     return Matches.of(pairs).summary(model_file.read(model).threshold)
 
 
-def mosaic(columns: int, rows: int) -> tuple[Path, Array]:
-    """Scenes side by side as one tiled, deflated GeoTIFF, with their aircraft. The validation scenes come first."""
-    path = WORK / f"mosaic-{columns}x{rows}.tif"
-    images = [*scenes("val").items(), *scenes("train").items()][:21]
+def mosaic(columns: int, rows: int, first: str = "val") -> tuple[Path, Array]:
+    """Scenes side by side as one tiled, deflated GeoTIFF, with their aircraft. Those of `first` come first."""
+    path = WORK / f"mosaic-{first}-{columns}x{rows}.tif"
+    images = [*scenes(first).items(), *scenes("train").items()][:21]
     places = [(images[n % len(images)], n % columns * SIDE_PX, n // columns * SIDE_PX) for n in range(columns * rows)]
     transform = rasterio.Affine(PIXEL_M, 0, 500_000, 0, -PIXEL_M, 4_000_000)
     if not path.exists():

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from ..tools.places import DATA
-from . import architectures, detection_accuracy, detection_speed, generation, scores_and_data, segmentation  # noqa: F401 - importing registers their benchmarks
+from . import architectures, desktop, detection_accuracy, detection_speed, generation, scores_and_data, segmentation  # noqa: F401 - importing registers their benchmarks
 from .harness import BENCHMARKS
 
 

@@ -34,7 +34,7 @@ MINUTES = 1.5
 def main() -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
-    crowns, (west, south, east, north) = _fetch()
+    crowns, (west, south, east, north) = fetch(FOLDER)
     line = (TRANSFORM @ (0, TRAINING_ROWS))[1]
     labelled, searched = shapely.box(west, line, east, north), shapely.box(west, south, east, line)
     _save("drawn", boxes.polygons(crowns[boxes.within(crowns, labelled)]), "class", "tree")
@@ -58,7 +58,7 @@ def main() -> None:
     print("Open the project with: ./run qgis .run/demo/demo.qgz")
 
 
-def _fetch() -> tuple[Array, tuple[float, ...]]:
+def fetch(folder: Path) -> tuple[Array, tuple[float, ...]]:
     """Save the scene as a GeoTIFF, and give its crowns and its bounds in map units. Nothing in the wheel is run."""
     with tempfile.TemporaryDirectory() as wheel:
         options = ["--no-deps", "--require-hashes", "--only-binary=:all:", "--python-version=3.12", "--no-cache"]
@@ -71,7 +71,7 @@ def _fetch() -> tuple[Array, tuple[float, ...]]:
         drawn = ElementTree.parse(f"{wheel}/{SCENE}.xml").iter("bndbox")  # nosec B314
     pixels = np.array([[box.findtext(edge) for edge in ("xmin", "ymin", "xmax", "ymax")] for box in drawn], float)
     _, height, width = image.shape
-    with rasterio.open(FOLDER / "imagery.tif", "w", "COG", width, height, 3, CRS, TRANSFORM, "uint8") as file:
+    with rasterio.open(folder / "imagery.tif", "w", "COG", width, height, 3, CRS, TRANSFORM, "uint8") as file:
         file.write(image)
         return boxes.transformed(TRANSFORM, pixels), tuple(file.bounds)
 

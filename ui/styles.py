@@ -77,7 +77,9 @@ def candidates(layer: QgsVectorLayer, classes: Sequence[str]) -> None:
 
 
 def _categorise(layer: QgsVectorLayer, field: str, colours: Mapping[str, tuple[int, ...]], opacity: float) -> None:
-    categories = [QgsRendererCategory(name, _symbol(layer, parts, opacity), name) for name, parts in colours.items()]
+    categories = [
+        QgsRendererCategory(name, _symbol(layer, parts, opacity), name or "other") for name, parts in colours.items()
+    ]
     layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
 
 

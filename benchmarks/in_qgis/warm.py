@@ -16,7 +16,7 @@ import processing  # noqa: E402
 processing.core.Processing.Processing.initialize()
 started = time.perf_counter()
 plugin = __import__("orthoscout").classFactory(qgis.utils.iface)
-plugin.initGui()
+plugin.initProcessing()
 seconds = {"load": time.perf_counter() - started, "views": []}
 
 layer = QgsRasterLayer(sys.argv[1])

@@ -71,7 +71,8 @@ def controllability(
 ) -> Page:
     method = (
         f"All is fixed {fixed}, but for the {job.field}. Tonal change is the distance between Lab means and "
-        "deviations. Structural change is 1 - SSIM of standardised luminance. Each is divided by its value between seeds."
+        "deviations. Structural change is 1 - SSIM of standardised luminance. Each is divided by its value "
+        "between seeds."
     )
     rows = [[one.kind, one.caption, f"{one.tonal:.2f}", f"{one.structural:.2f}"] for one in found]
     sections = [Section("Change", method, table=[["Caption", "", "Tonal", "Structural"], *rows])]

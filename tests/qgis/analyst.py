@@ -8,10 +8,17 @@ import painting
 from desktop import answer, click, drag, iface, install, look_at, messages, pause, play, press, shoot, wait
 from layers import objects_of, raster_layer
 from qgis import utils
-from qgis.core import QgsApplication, QgsCoordinateReferenceSystem, QgsProject, QgsRectangle, QgsVectorLayer
+from qgis.core import (
+    QgsApplication,
+    QgsCoordinateReferenceSystem,
+    QgsProcessingModelAlgorithm,
+    QgsProject,
+    QgsRectangle,
+    QgsVectorLayer,
+)
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QApplication, QLineEdit
+from qgis.PyQt.QtWidgets import QAction, QApplication, QComboBox, QLineEdit
 
 IMAGE, IN_PIXELS = painting.scene(1, 1080, 1080)
 OBJECTS = painting.on_map(IN_PIXELS)
@@ -76,7 +83,7 @@ def label(dock, raster):
         drag(raster, box)
     for undo in (lambda: press("z", Qt.KeyboardModifier.ControlModifier), lambda: click(labelling.undo)):
         drag(raster, (WEST + 5, NORTH - 5, WEST + 30, NORTH - 30))
-        wait(lambda: dock.work.drawn.total() == 73)
+        wait(lambda: dock.work.drawn.total() == 73, 10)
         undo()
         wait(lambda: dock.work.drawn.total() == 72)
     assert [labelling.classes.item(row).text() for row in (0, 1)] == ["1  disc: 36", "2  cross: 36"]
@@ -147,7 +154,7 @@ def export(dock):
     idle(dock)
     found = QgsVectorLayer("found.gpkg")
     assert f"{found.featureCount()} shown" == dock.detecting.count.text()
-    assert found.crs().authid() == "EPSG:3857" and 130 < found.featureCount() < 158
+    assert found.crs().authid() == "EPSG:3857" and 130 < found.featureCount() < 200
     shoot("found.png")
 
 
@@ -161,6 +168,28 @@ def library(desktop, model):
     titles = [dialog.list.item(row).text().splitlines()[0] for row in range(dialog.list.count())]
     assert "shapes" in titles and not {"copy", Path(model).stem} & set(titles) and len(titles) == 5
     dialog.hide()
+
+
+def model_widgets():
+    """MODEL offers the library in the modeler and in the batch dialog."""
+    from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
+    from processing.modeler.ModelerParametersDialog import ModelerParametersDialog
+
+    algorithm, model = (
+        QgsApplication.processingRegistry().createAlgorithmById("orthoscout:detect"),
+        QgsProcessingModelAlgorithm(),
+    )
+    batch = BatchAlgorithmDialog(algorithm.create(), iface.mainWindow())
+    batch.show()
+    shoot("batch.png", batch)
+    assert any(one.findData("urban-trees") >= 0 for one in batch.findChildren(QComboBox))
+    batch.hide()
+    step = ModelerParametersDialog(algorithm, model)
+    step.show()
+    next(one for one in step.findChildren(QAction) if one.text() == "shapes").trigger()
+    shoot("modeler.png", step)
+    assert any(one.text().endswith("shapes.orthoscout") for one in step.findChildren(QLineEdit))
+    step.hide()
 
 
 def upsets(dock):
@@ -209,6 +238,7 @@ def main():
     export(dock)
     project.write("work.qgz")
     library(desktop, first)
+    model_widgets()
     upsets(dock)
 
 

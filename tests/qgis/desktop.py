@@ -28,7 +28,8 @@ def play(script):
             script()
         except Exception:  # noqa: BLE001 - QGIS would show it in a dialog, and wait
             faults.append(traceback.format_exc() + "\n".join(messages()))
-        print(*faults, sep="\n", file=sys.__stderr__, flush=True)
+            iface.mainWindow().grab().save("failure.png")
+        print(*faults, sep="\n", file=sys.__stdout__, flush=True)
         os._exit(bool(faults))
 
     QTimer.singleShot(300, run)
@@ -40,7 +41,7 @@ def pause(seconds=0.05):
     loop.exec()
 
 
-def wait(condition, seconds=90):
+def wait(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while pause(0.01) or not condition():
         assert not faults and time.monotonic() < deadline, "It didn't happen."

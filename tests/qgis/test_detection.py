@@ -21,6 +21,7 @@ from qgis.core import (
 )
 
 from orthoscout.models import card as model_file
+from orthoscout.tools import reference
 
 IMAGE, IN_PIXELS = painting.scene(2, 450, 540)
 OBJECTS = painting.on_map(IN_PIXELS)
@@ -156,3 +157,7 @@ def test_model_chooser_offers_the_latest_model_and_takes_any_file(model, raster)
     assert (bool(widget), wrapper.parameterValue()) == (True, model)
     wrapper.setParameterValue("other.orthoscout", context)
     assert wrapper.parameterValue() == "other.orthoscout"
+
+
+def test_the_reference_page_is_that_of_todays_algorithms():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.text(), "Run ./run docs"

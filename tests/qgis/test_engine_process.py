@@ -70,19 +70,3 @@ def test_worker_ends_when_qgis_is_killed(raster, tmp_path):
         while psutil.Process(worker).status() != psutil.STATUS_ZOMBIE:
             assert time.monotonic() < deadline
             time.sleep(0.1)
-
-
-def test_missing_engine_says_how_to_set_it_up(model, raster, tmp_path, monkeypatch):
-    monkeypatch.setenv("ORTHOSCOUT_HOME", str(tmp_path))
-    with pytest.raises(QgsProcessingException, match=r"^Orthoscout's engine isn't set up.*Set up engine"):
-        run("detect", INPUT=raster, MODEL=model, OUTPUT="memory:")
-
-
-def test_half_made_engine_is_rebuilt_and_detects_without_torch(model, raster, tmp_path, monkeypatch):
-    home = tmp_path / "мой дом"
-    (home / "engine" / "bin").mkdir(parents=True)
-    (home / "engine" / "bin" / "python").touch()
-    monkeypatch.setenv("ORTHOSCOUT_HOME", str(home))
-    run("setupengine", TRAINING=False, INDEX_ONLY=True)
-    assert not list(home.glob("engine/lib/*/site-packages/torch"))
-    assert run("detect", INPUT=raster, MODEL=model, OUTPUT="memory:")["COUNT"] == 25

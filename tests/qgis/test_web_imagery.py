@@ -1,55 +1,60 @@
-"""Imagery from a tile server on loopback."""
+"""Imagery from a map server on loopback."""
 
-import re
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
-import numpy as np
 import painting
 import pytest
-from layers import moved, objects_of, raster_layer, run
-from osgeo import gdal
+from layers import Feedback, objects_of, raster_layer, run, scratch_layer
 from painting import CRS, NORTH, WEST, assert_same
 from qgis.core import QgsProcessingException, QgsRasterLayer
 
-ZOOM, HALF_WORLD = 18, 20037508.342789244
 IMAGE, IN_PIXELS = painting.scene(2, 450, 450)
+OBJECTS = painting.on_map(IN_PIXELS)
 EXTENT = f"{WEST},{WEST + 225},{NORTH - 225},{NORTH} [{CRS}]"
+LAYER = "crs=EPSG:3857&format=image/png&layers=scene&username=me&password=hunter2"
+SOURCES = {
+    "xyz": "type=xyz&zmin=18&zmax=18&url={}/tile/%7Bx%7D/%7By%7D/%7Bz%7D?key%3Dhunter2",
+    "wms": LAYER + "&styles=&url={}/wms",
+    "wmts": LAYER + "&styles=default&tileMatrixSet=grid&url={}/WMTSCapabilities.xml",
+}
 
 
 @pytest.fixture
-def tiles(tmp_path):
-    """A web layer, and the file of its middle tile."""
-    source, side = raster_layer(tmp_path / "scene.tif", IMAGE).source(), 2 * HALF_WORLD / 2**ZOOM
-    column, row = ((moved([(WEST + 112, NORTH - 112)], CRS, "EPSG:3857")[0] * (1, -1) + HALF_WORLD) // side).astype(int)
-    for x, y in np.mgrid[column - 2 : column + 3, row - 2 : row + 3].reshape(2, -1).T:
-        west, north = x * side - HALF_WORLD, HALF_WORLD - y * side
-        grid = {
-            "dstSRS": "EPSG:3857",
-            "outputBounds": (west, north - side, west + side, north),
-            "width": 256,
-            "height": 256,
-        }
-        gdal.Translate(
-            str(tmp_path / f"{ZOOM}-{x}-{y}.png"), gdal.Warp("", source, format="MEM", resampleAlg="bilinear", **grid)
-        )
-    command = [sys.executable, "-u", "-m", "http.server", "0", "--bind", "127.0.0.1", "--directory", tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        port = re.search(r"port (\d+)", server.stdout.readline())[1]
-        address = f"type=xyz&url=http://127.0.0.1:{port}/%7Bz%7D-%7Bx%7D-%7By%7D.png&zmin={ZOOM}&zmax={ZOOM}"
-        yield QgsRasterLayer(address, "web", "wms"), tmp_path / f"{ZOOM}-{column}-{row}.png"
+def web(tmp_path):
+    command = [
+        sys.executable,
+        Path(__file__).with_name("map_server.py"),
+        raster_layer(tmp_path / "scene.tif", IMAGE).source(),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        address = f"http://127.0.0.1:{int(server.stdout.readline())}"
+        yield lambda kind: QgsRasterLayer(SOURCES[kind].format(address), "web", "wms")
         server.terminate()
 
 
-def test_objects_are_found_on_the_area_asked_for(model, tiles):
-    found = run("detect", INPUT=tiles[0], MODEL=model, EXTENT=EXTENT, OUTPUT="memory:")["OUTPUT"]
-    assert_same(objects_of(found), painting.on_map(IN_PIXELS), 1.5)
+@pytest.mark.parametrize("kind", SOURCES)
+def test_objects_are_found_on_the_area_asked_for(model, web, kind):
+    found = run("detect", INPUT=web(kind), MODEL=model, EXTENT=EXTENT, OUTPUT="memory:")["OUTPUT"]
+    assert_same(objects_of(found), OBJECTS, 1.5)
     assert {feature["source"] for feature in found.getFeatures()} == {"web"}
 
 
-def test_no_area_and_a_failed_tile_are_errors(model, tiles):
+@pytest.mark.parametrize("kind", SOURCES)
+def test_training_reads_round_the_labels_and_keeps_the_password_to_itself(model, web, kind, tmp_path):
+    log, files = [], {"OUTPUT": str(tmp_path / "web.orthoscout"), "REPORT": str(tmp_path / "report.html")}
+    settings = {"INPUT": web(kind), "LABELS": scratch_layer(OBJECTS), "START_FROM": model, "EPOCHS": 2}
+    assert run("traindetector", Feedback(log.append), **settings, **files)["AP50"] > 0.9
+    written = [*log, Path(files["REPORT"]).read_text(), zipfile.ZipFile(files["OUTPUT"]).read("card.json").decode()]
+    assert not [text for text in written if "hunter2" in text or "127.0.0.1" in text]
+
+
+def test_no_area_and_a_failed_tile_are_errors(model, web, tmp_path):
     with pytest.raises(QgsProcessingException, match="choose the ground"):
-        run("detect", INPUT=tiles[0], MODEL=model, OUTPUT="memory:")
-    tiles[1].unlink()
-    with pytest.raises(QgsProcessingException, match="couldn't be fetched"):
-        run("detect", INPUT=tiles[0], MODEL=model, EXTENT=EXTENT, OUTPUT="memory:")
+        run("detect", INPUT=web("xyz"), MODEL=model, OUTPUT="memory:")
+    (tmp_path / "broken").touch()
+    with pytest.raises(QgsProcessingException, match="couldn't be fetched") as error:
+        run("detect", INPUT=web("xyz"), MODEL=model, EXTENT=EXTENT, OUTPUT="memory:")
+    assert "hunter2" not in str(error.value)

@@ -98,7 +98,7 @@ class Detecting(Section):
         def done(results: Results) -> None:
             styles.by_class(exported := self.work.load(results["OUTPUT"], target.stem), classes)
             self.work.project.layerTreeRoot().findLayer(exported).setItemVisibilityChecked(False)
-            text = self.tr("{:,} objects are saved in {}.").format(exported.featureCount(), target)
+            text = self.tr("{:,} objects are saved in {}.").format(exported.featureCount(), target.name)
             self.work.say(text, Qgis.MessageLevel.Success)
 
         # Read by its file, so that the layer may be removed meanwhile.
@@ -145,15 +145,17 @@ class Detecting(Section):
         old = project.mapLayer(replaced)
         if old is not None and old.customProperty(MODEL_KEY) == model and old is self.work.layer(RESULTS):
             percent = self.slider.value()
-        layer = self.work.load(results["OUTPUT"], title)
+        layer, own = self.work.load(results["OUTPUT"], title), results["CLASSES"]
+        # A class keeps the key and the colour that it has among the labels.
+        classes = list(dict.fromkeys([*(name for name in self.work.classes if name in own), *own]))
         for key, value in (
             (MODEL_KEY, model),
             (THRESHOLD_KEY, results["THRESHOLD"]),
-            (CLASSES_KEY, results["CLASSES"]),
+            (CLASSES_KEY, classes),
         ):
             layer.setCustomProperty(key, value)
         QgsExpressionContextUtils.setLayerVariable(layer, styles.CONFIDENCE, percent / 100)
-        styles.candidates(layer, results["CLASSES"])
+        styles.candidates(layer, classes)
         if old is not None:
             spare = old.source() == self._unsaved and not review.first(old, review.DECIDED)
             project.removeMapLayer(old)
@@ -218,6 +220,6 @@ class Detecting(Section):
 
 
 def classes_of(layer: QgsVectorLayer, ledger: Ledger | None) -> list[str]:
-    """The model's, in its order, and then any others."""
+    """The model's, and then any others."""
     own = list(layer.customProperty(CLASSES_KEY) or ())
     return [*own, *sorted(ledger.classes.difference(own) if ledger else ())]

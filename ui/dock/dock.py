@@ -41,7 +41,7 @@ class Dock(QgsDockWidget):
         self.imagery, self.labelling, self.training = Imagery(work), Labelling(work), training.Training(work)
         self.detecting, self.reviewing = Detecting(work), Reviewing(work)
         self._sections: list[Section] = [self.imagery, self.labelling, self.training, self.detecting, self.reviewing]
-        self._next: Section | None = None
+        self._next: tuple[Section, int] | None = None
         self._has_engine = bool(install.installed())
 
         self.advice = widgets.label()
@@ -57,6 +57,8 @@ class Dock(QgsDockWidget):
 
         # Once, after all that one action changes.
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._refresh)
+        # The column has its new height only after Qt's own layout pass.
+        self._scrolling = QTimer(self, singleShot=True, interval=30, timeout=self._show_next)
         project, tree = work.project, work.project.layerTreeRoot()
         for signal in (
             work.changed,
@@ -113,10 +115,13 @@ class Dock(QgsDockWidget):
         self.set_up.setVisible(not self._has_engine)
         section, text = self._advise()
         self.advice.setText(text)
-        if section is not self._next:
-            self._next = section
-            self._scroll.widget().layout().activate()
-            self._scroll.ensureWidgetVisible(section, 0, 0)
+        if (section, section.sizeHint().height()) != self._next:
+            self._next = section, section.sizeHint().height()
+            self._scrolling.start()
+
+    def _show_next(self) -> None:
+        if self._next:
+            self._scroll.ensureWidgetVisible(self._next[0], 0, 0)
 
     def _advise(self) -> tuple[Section, str]:
         tr, work = self.tr, self.work

@@ -33,7 +33,6 @@ class Labelling(Section):
         super().__init__(work)
         tr = self.tr
         self.setTitle(tr("2  Labels"))
-        self._names: list[str] = []
         self._watched = ""
         #: The layers of the latest edits, for undoing them in turn.
         self._edited: list[str] = []
@@ -83,11 +82,11 @@ class Labelling(Section):
         self.tool.shut()
 
     def _watch(self, layer: QgsVectorLayer | None) -> None:
-        self._watched, self._names = "" if layer is None else layer.id(), []
+        self._watched, self.work.classes = "" if layer is None else layer.id(), []
         self.work.drawn = Counter()
         self._counting.forget()
         if layer is not None:
-            self._names = list(layer.customProperty(CLASSES_KEY) or ())
+            self.work.classes = list(layer.customProperty(CLASSES_KEY) or ())
             for signal in (layer.layerModified, layer.afterRollBack, layer.dataChanged):
                 signal.connect(self._recount.start)
             self._count()
@@ -102,23 +101,29 @@ class Labelling(Section):
         def text(values: list[object], column: int) -> str:
             return (column >= 0 and isinstance(values[column], str | int | float) and field_text(values[column])) or ""
 
-        rows = (feature.attributes() for feature in source.getFeatures(request))
-        self._counting.ask(lambda: Counter((text(row, columns[0]), text(row, columns[1])) for row in rows))
+        def count() -> Counter[tuple[str, str]]:
+            # An iterator must live and die on one thread.
+            rows = [feature.attributes() for feature in source.getFeatures(request)]
+            return Counter((text(row, columns[0]), text(row, columns[1])) for row in rows)
+
+        self._counting.ask(count)
 
     def _counted(self, drawn: Counter[tuple[str, str]]) -> None:
         self.work.drawn = drawn
-        self._show([*self._names, *sorted({name for name, _ in drawn} - {"", *self._names})] or [UNNAMED_CLASS])
+        self._show(
+            [*self.work.classes, *sorted({name for name, _ in drawn} - {"", *self.work.classes})] or [UNNAMED_CLASS]
+        )
         self.work.changed.emit()
 
     def _show(self, names: list[str]) -> None:
         layer, chosen = self.work.layer(LABELS), self.classes.currentRow()
         if layer is None:
             return
-        if names != self._names and CLASSES_KEY in layer.customPropertyKeys():
+        if names != self.work.classes and CLASSES_KEY in layer.customPropertyKeys():
             layer.setCustomProperty(CLASSES_KEY, names)
             styles.labels(layer, "class", names)
             layer.triggerRepaint()
-        self._names = names
+        self.work.classes = names
         self.classes.clear()
         for index, name in enumerate(names):
             swatch, alone = QPixmap(12, 12), not _class_field(layer)
@@ -129,13 +134,13 @@ class Labelling(Section):
         self.classes.setFixedHeight(min(len(names), 6) * self.classes.sizeHintForRow(0) + 6)
 
     def _pick(self, index: int) -> None:
-        if index < len(self._names):
+        if index < len(self.work.classes):
             self.classes.setCurrentRow(index)
 
     def _add_class(self) -> None:
         if name := self.new_class.text().strip():
             used = {own for own, _ in self.work.drawn}
-            names = [own for own in self._names if own != UNNAMED_CLASS or own in used]
+            names = [own for own in self.work.classes if own != UNNAMED_CLASS or own in used]
             folded = [own.casefold() for own in names]
             self._show(names if name.casefold() in folded else [*names, name])
             self._pick([*folded, name.casefold()].index(name.casefold()))
@@ -163,7 +168,7 @@ class Labelling(Section):
         self._create(kind, load)
 
     def _add_label(self, shape: QgsGeometry) -> None:
-        layer, name = self.work.layer(LABELS), [*self._names, UNNAMED_CLASS][self.classes.currentRow()]
+        layer, name = self.work.layer(LABELS), [*self.work.classes, UNNAMED_CLASS][self.classes.currentRow()]
         self._edit(layer, shape, {_class_field(layer): name}, self.tr("Draw a label"))
 
     def _complete(self) -> None:

@@ -39,6 +39,8 @@ class Work(QObject):
         self.runner.changed.connect(self.changed)
         #: The labels, counted by class and source.
         self.drawn: Counter[tuple[str, str]] = Counter()
+        #: Their classes, in the order of their keys and colours.
+        self.classes: list[str] = []
         #: Of the results, once that is read.
         self.ledger: Ledger | None = None
         #: The model that was last trained here, until it has been tried.
