@@ -129,6 +129,7 @@ class Vector:
     per_raster: tuple[str, ...] = ()
 
 
+RASTER_FILE = re.compile(r"\.(tiff?|jpe?g|jp2|png|vrt|img|ecw|sid|webp|bmp|nc)$", re.IGNORECASE)
 #: The fields that are used when the user names none.
 CLASS_FIELDS = ("class", "label", "category", "class_name")
 ZONE_FIELDS = ("zone", "name")
@@ -245,6 +246,9 @@ class Train(LabelJob, ModelJob):
         "Epochs",
         "Train for this many passes over the labelled objects or ground, however long that takes, in place of MINUTES.",
         limits=(1, 100_000),
+    )
+    processes: int = option(
+        1, "Processes", "Train in this many processes through Accelerate: one for each GPU.", limits=(1, 64)
     )
     credit: str | None = option(None, "Credit", "Who made the imagery and the labels. Stored in the model.")
     licence: str | None = option(None, "Licence", "The terms of the training data. Stored in the model.")
@@ -415,9 +419,6 @@ class TrainGenerator(GeneratorJob, Train):
         None, "Batch size", "Pictures at once. Left empty, 16, or 8 for flowsat.", limits=(1, 4096)
     )
     accumulate: int = option(2, "Batches a step", "Their gradients are averaged, in each process.", limits=(1, 256))
-    processes: int = option(
-        1, "Processes", "Train in this many processes through Accelerate: one for each GPU.", limits=(1, 64)
-    )
     resume: bool = option(
         False,
         "Resume a stopped run",
@@ -519,8 +520,10 @@ class ExportModel(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class Predict(UsesModel, ModelJob):
+    #: Any of the inputs may be a folder of rasters.
     input: Raster
-    #: West, south, east and north, in the raster's coordinates.
+    more_inputs: tuple[Raster, ...] = ()
+    #: West, south, east and north, in the first raster's coordinates.
     extent: tuple[float, ...] | None = None
     zone_field: str | None = None
     crs: str | None = None
@@ -532,6 +535,12 @@ class Predict(UsesModel, ModelJob):
         "Keep what scores at least this, from 0 to 1. Left empty, the threshold that training chose is used.",
         limits=(0, 1),
         advanced=False,
+    )
+    scheduler: str | None = option(
+        None,
+        "Dask scheduler",
+        "Spreads the work over a Dask cluster that you trust, as in tcp://10.0.0.5:8786. "
+        "Its workers need Orthoscout, and the rasters and the model under the same paths.",
     )
 
     def __post_init__(self) -> None:
@@ -570,7 +579,6 @@ class Diagnose(Job):
 class Segment(Predict):
     #: The polygons. Empty if only rasters or counts are wanted.
     output: str = ""
-    more_inputs: tuple[Raster, ...] = ()
     output_raster: str | None = None
     output_probabilities: str | None = None
     min_area: float | None = option(
@@ -872,7 +880,9 @@ class Cover(Count):
 @dataclass(frozen=True)
 class Segmented:
     output: str | None
-    raster: str | None
+    #: Of classes, and of their probabilities: one for each separate place.
+    rasters: tuple[str, ...]
+    probabilities: tuple[str, ...]
     count: int
     classes: tuple[str, ...]
     #: Empty when neither polygons nor counts were asked for.
@@ -1014,6 +1024,13 @@ CANCEL = "cancel"
 IDLE_EXIT_CODE = 75
 #: OpenVINO, NNCF and the hub's client report usage unless these are set before they are imported.
 NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def rasters_in(folder: Path) -> list[Path]:
+    """At any depth, in order. A VRT beside other rasters would only repeat them."""
+    files = (file for file in folder.rglob("*") if RASTER_FILE.search(file.name) and file.is_file())
+    shown = sorted(file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts))
+    return [file for file in shown if file.suffix.lower() != ".vrt"] or shown
 
 
 def home() -> Path:

@@ -76,6 +76,20 @@ def rows(
     return {name: layer}
 
 
+def load_instead(
+    algorithm: Algorithm, parameters: Parameters, context: QgsProcessingContext, name: str, titles: Mapping[str, str]
+) -> None:
+    """If the raster output `name` was to be loaded, load these files under these titles."""
+    target, loading = algorithm.parameterAsOutputLayer(parameters, name, context), context.layersToLoadOnCompletion()
+    if (asked := loading.pop(target, None)) is not None:
+        for path, title in titles.items():
+            loading[path] = QgsProcessingContext.LayerDetails(
+                title, asked.project, name, QgsProcessingUtils.LayerHint.Raster
+            )
+            loading[path].forceName = True
+        context.setLayersToLoadOnCompletion(loading)
+
+
 def _is_csv(layer: str) -> bool:
     return layer.partition("|")[0].lower().endswith(".csv")
 

@@ -22,6 +22,7 @@ from .prediction import Prediction
 
 class DetectObjects(Prediction):
     job, task = jobs.Detect, "detect"
+    more_help = "Rasters of one date that touch are searched as one mosaic, so each object counts once."
 
     def name(self) -> str:
         return "detect"

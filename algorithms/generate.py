@@ -8,12 +8,11 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingOutputMultipleLayers,
     QgsProcessingParameterRasterDestination,
-    QgsProcessingUtils,
 )
 
 from .. import jobs
 from ..bridge import library
-from . import running
+from . import destinations, running
 from .base import Parameters
 from .sampling import Sampling
 
@@ -53,14 +52,9 @@ class Generate(Sampling):
         job = jobs.Generate(output=str(Path(target).absolute()), **self.request(parameters, context))
         paths = cast(jobs.Generated, running.plain(job, feedback)).outputs
         library.remember(job.model)
-        loading = context.layersToLoadOnCompletion()
-        if (asked := loading.pop(target, None)) is not None:
-            for seed, path in enumerate(paths, job.seed):
-                name = self.tr("Synthetic: {} (seed {})").format((job.caption or Path(job.model).stem)[:60], seed)
-                details = QgsProcessingContext.LayerDetails(
-                    name, asked.project, self.OUTPUT, QgsProcessingUtils.LayerHint.Raster
-                )
-                details.forceName = True
-                loading[path] = details
-            context.setLayersToLoadOnCompletion(loading)
+        subject = (job.caption or Path(job.model).stem)[:60]
+        titles = {
+            path: self.tr("Synthetic: {} (seed {})").format(subject, seed) for seed, path in enumerate(paths, job.seed)
+        }
+        destinations.load_instead(self, parameters, context, self.OUTPUT, titles)
         return {self.OUTPUT: paths[0], "OUTPUTS": list(paths)}

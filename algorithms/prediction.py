@@ -14,7 +14,10 @@ from qgis.core import (
     QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterRasterLayer,
+    QgsRasterLayer,
 )
 
 from .. import jobs
@@ -27,8 +30,10 @@ from .base import POLYGONS, Algorithm, Parameters
 class Prediction(Algorithm):
     job: type[jobs.Predict]
     task: str
+    more_help: str
 
     MODEL = "MODEL"
+    FOLDER = "FOLDER"
     EXTENT = "EXTENT"
     AREAS = "AREAS"
     ZONE_FIELD = "ZONE_FIELD"
@@ -37,7 +42,10 @@ class Prediction(Algorithm):
 
     def initAlgorithm(self, _: Any = None) -> None:
         tr = self.tr
-        self.add(QgsProcessingParameterRasterLayer(self.INPUT, tr("Imagery")), tr("The raster to search."))
+        self.add(
+            QgsProcessingParameterRasterLayer(self.INPUT, tr("Imagery"), optional=True),
+            tr("The raster to search. Not needed with a folder."),
+        )
         self.add_model(self.MODEL, tr("Model"), self.task, tr("A model file, an ONNX file, or a name in your library."))
         self.add(
             QgsProcessingParameterExtent(self.EXTENT, tr("Extent"), optional=True),
@@ -56,6 +64,19 @@ class Prediction(Algorithm):
             tr("Left empty, a field named zone or name is used, or else the feature's id."),
             advanced=True,
         )
+        self.add(
+            QgsProcessingParameterMultipleLayers(
+                self.MORE_INPUTS, tr("More imagery"), Qgis.ProcessingSourceType.Raster, optional=True
+            ),
+            tr(self.more_help),
+            advanced=True,
+        )
+        kind = Qgis.ProcessingFileParameterBehavior.Folder
+        self.add(
+            QgsProcessingParameterFile(self.FOLDER, tr("Folder of imagery"), kind, optional=True),
+            tr("Every raster in it, at any depth, counts as more imagery."),
+            advanced=True,
+        )
         self.add_crs()
         self.add_options(self.job)
 
@@ -67,7 +88,14 @@ class Prediction(Algorithm):
         )
 
     def read_layers(self, parameters: Parameters, context: QgsProcessingContext) -> None:
-        self._imagery = self.required_imagery(parameters, context)
+        folder = self.parameterAsFile(parameters, self.FOLDER, context)
+        self._folders = [jobs.Raster(str(Path(folder).absolute()))] if folder else []
+        self._imagery = (self.imagery if folder else self.required_imagery)(parameters, context)
+        if not self._imagery:
+            # The first raster's CRS is that of the results, the areas and the extent.
+            if not (files := jobs.rasters_in(Path(folder).absolute())):
+                raise jobs.ImageryError(f"There are no rasters in {folder}. Choose another folder.")
+            self._imagery = [rasters.describe(QgsRasterLayer(str(files[0]), files[0].stem))]
         areas = self.parameterAsSource(parameters, self.AREAS, context)
         field = self.parameterAsString(parameters, self.ZONE_FIELD, context)
         self._areas = None if areas is None else vectors.Drawn(areas, field, jobs.ZONE_FIELDS, context)
@@ -107,8 +135,7 @@ class Prediction(Algorithm):
             return self._ground(imagery, context), metres
 
         def make_job(inputs: tuple[jobs.Raster, ...]) -> jobs.Job:
-            others: Parameters = {"more_inputs": inputs[1:]} if len(inputs) > 1 else {}
-            return self.job(input=inputs[0], **settings, **others)
+            return self.job(input=inputs[0], more_inputs=(*inputs[1:], *self._folders), **settings)
 
         result = running.run(make_job, self._imagery, wanted, folder, feedback)
         library.remember(model)

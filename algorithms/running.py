@@ -15,13 +15,11 @@ from ..models import card as model_file
 
 #: Processing logs each change of the progress text, so the time left is given only now and then.
 TIME_LEFT_EVERY = 0.1
-#: The part of the engine that each kind of job needs beyond prediction. The first that fits counts.
-PARTS = {jobs.GeneratorJob: "generate", jobs.Outline: "outline", jobs.Train: "train", jobs.ExportModel: "train"}
 
 
 def plain(job: jobs.Job, feedback: QgsProcessingFeedback) -> jobs.Result:
     """A part of the engine that the job is the first to need is installed on the way."""
-    part = next((part for kind, part in PARTS.items() if isinstance(job, kind)), "predict")
+    part = _part_for(job)
     install.require_engine()
     while True:
         if missing := install.missing(part):
@@ -34,6 +32,20 @@ def plain(job: jobs.Job, feedback: QgsProcessingFeedback) -> jobs.Result:
         except jobs.MissingPartError:
             if not install.missing(part := "train"):
                 raise
+
+
+def _part_for(job: jobs.Job) -> str:
+    match job:
+        case jobs.GeneratorJob():
+            return "generate"
+        case jobs.Train():
+            # Accelerate comes with the generator's libraries.
+            return "generate" if job.processes > 1 else "train"
+        case jobs.ExportModel():
+            return "train"
+        case jobs.Outline():
+            return "outline"
+    return "cluster" if isinstance(job, jobs.Predict) and job.scheduler else "predict"
 
 
 def installer(feedback: QgsProcessingFeedback, index_only: bool = False, wheels: str = "") -> install.Installer:

@@ -4,23 +4,25 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    Qgis,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingParameterFeatureSink,
-    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterRasterDestination,
 )
 
 from .. import jobs
 from ..ui import styles
+from . import destinations
 from .base import POLYGONS, Parameters
 from .prediction import Prediction
 
 
 class Segment(Prediction):
     job, task = jobs.Segment, "segment"
+    more_help = (
+        "Neighbours, other places, or other dates of the same place, in any order if their tags or names hold the date."
+    )
 
     OUTPUT_RASTER = "OUTPUT_RASTER"
     OUTPUT_PROBABILITIES = "OUTPUT_PROBABILITIES"
@@ -41,26 +43,22 @@ class Segment(Prediction):
             "table give the hectares of each class, beside those that cloud or no-data masked.\n"
             "With areas, polygons are cut at their edges and counted for each.\n"
             "A model trained on stacked dates needs as many here, from about the same times of year: give the others "
-            "as more dates. For any other model, more dates are averaged, which fills the gaps that clouds leave."
+            "as more imagery. For any other model, more dates are averaged, which fills the gaps that clouds leave."
         )
 
     def initAlgorithm(self, _: Any = None) -> None:
         super().initAlgorithm()
         tr = self.tr
         self.add(
-            QgsProcessingParameterMultipleLayers(
-                self.MORE_INPUTS, tr("More dates"), Qgis.ProcessingSourceType.Raster, optional=True
-            ),
-            tr("Other dates of the same place, in any order if their tags or names hold the date."),
-            advanced=True,
-        )
-        self.add(
             QgsProcessingParameterFeatureSink(self.OUTPUT, tr("Polygons"), POLYGONS[0], optional=True),
             tr("One polygon for each patch of each class. The background has none."),
         )
         self.add(
             QgsProcessingParameterRasterDestination(self.OUTPUT_RASTER, tr("Classes"), None, True, False),
-            tr("A cloud-optimised GeoTIFF: 0 is the background, classes count from 1, and 255 is no-data."),
+            tr(
+                "A cloud-optimised GeoTIFF: 0 is the background, classes count from 1, and 255 is no-data. "
+                "Separate places get one each."
+            ),
         )
         self.add(
             QgsProcessingParameterRasterDestination(self.OUTPUT_PROBABILITIES, tr("Probabilities"), None, True, False),
@@ -80,12 +78,16 @@ class Segment(Prediction):
         if not parameters.get(self.OUTPUT):
             more |= {"output": "", "output_counts": parameters.get(self.OUTPUT_COUNTS) and str(folder / "counts.gpkg")}
         result: jobs.Segmented = self.predict(parameters, context, feedback, folder, **more)
-        outputs: Parameters = {name: path for name, path in files.items() if path}
+        written = {self.OUTPUT_RASTER: result.rasters, self.OUTPUT_PROBABILITIES: result.probabilities}
+        outputs: Parameters = {name: paths[0] for name, paths in written.items() if paths}
+        for name, paths in written.items():
+            if len(paths) > 1:
+                destinations.load_instead(self, parameters, context, name, {path: Path(path).stem for path in paths})
         if result.output:
             outputs[self.OUTPUT] = self.write_features(result.output, parameters, context)
             styles.on_load(context, outputs[self.OUTPUT], lambda layer: styles.by_class(layer, result.classes, 0.35))
-        if result.raster:
-            styles.on_load(context, result.raster, lambda layer: styles.class_raster(layer, result.classes))
+        for raster in result.rasters:
+            styles.on_load(context, raster, lambda layer: styles.class_raster(layer, result.classes))
         return {
             **outputs,
             "COUNT": result.count,

@@ -74,7 +74,7 @@ class SetUpEngine(Algorithm):
         action, wheels = (self.parameterAsString(parameters, name, context) for name in (self.ACTION, self.WHEELS))
         wheels = wheels and str(Path(wheels).absolute())
         index_only = self.parameterAsBoolean(parameters, self.INDEX_ONLY, context)
-        parts = ["generate"] if self.parameterAsBoolean(parameters, self.TRAINING, context) else []
+        parts = ["generate", "cluster"] if self.parameterAsBoolean(parameters, self.TRAINING, context) else []
         # Windows can't replace a library that a process has loaded.
         process.stop_idle()
         if action == "download-wheels":

@@ -5,6 +5,7 @@ import json
 import shutil
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from ..models.card import Site
 from ..tools.places import DATA
 from .harness import WORK, benchmark, cli, report, run
 
-MINUTES, SAMPLES = 20, 100
+MINUTES, SAMPLES = 30, 100
 FOLDER, MODEL, PLAIN = WORK / "chips", WORK / "flowsat.orthoscout", WORK / "flowsat-plain.orthoscout"
 #: For each source, a place and a caption that stand for it.
 SITES = {
@@ -187,35 +188,19 @@ def measure(path: Path, plain: Path | None) -> None:
         report(f"Cosine distance to the nearest training chip, {source}", figures)
 
 
-def train(path: Path, *options: object) -> None:
-    run(
-        cli(
-            "traingenerator",
-            "--dataset",
-            data(),
-            "--minutes",
-            MINUTES,
-            "-o",
-            path,
-            "--report",
-            path.with_suffix(".html"),
-            *options,
-        )
-    )
-
-
 @benchmark
 def flowsat_training() -> None:
-    """flowsat-small, for the benchmarks that follow."""
-    train(MODEL)
-    report(f"flowsat-small, {MINUTES} minutes", cards.read(str(MODEL)).scores)
+    """flowsat-small with metadata and without, side by side on one core each."""
+    settings = "--dataset", data(), "--minutes", MINUTES
 
+    def train(path: Path, *options: str) -> None:
+        files = "-o", path, "--report", path.with_suffix(".html")
+        run(cli("traingenerator", *settings, *files, *options), {"OMP_NUM_THREADS": "1"})
+        report(f"{path.stem}, {MINUTES} minutes on one core", cards.read(str(path)).scores)
 
-@benchmark
-def flowsat_plain_training() -> None:
-    """The same without metadata."""
-    train(PLAIN, "--ignore-metadata")
-    report(f"flowsat-small without metadata, {MINUTES} minutes", cards.read(str(PLAIN)).scores)
+    with ThreadPoolExecutor() as threads:
+        for training in (threads.submit(train, MODEL), threads.submit(train, PLAIN, "--ignore-metadata")):
+            training.result()
 
 
 @benchmark

@@ -1,5 +1,6 @@
 """Timing whole processes, and printing results."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..tools import peers
-from ..tools.places import ROOT, STATE
+from ..tools.places import IN_QGIS, ROOT, STATE
 
 WORK = STATE / "bench"
 WORK.mkdir(parents=True, exist_ok=True)
@@ -26,6 +27,8 @@ class Run:
     #: Of the largest process.
     megabytes: float
     output: str
+    #: The seconds of each round, where there were several.
+    rounds: tuple[float, ...] = ()
 
 
 def run(command: Command, variables: Mapping[str, str] | None = None) -> Run:
@@ -51,21 +54,45 @@ def qgis_process(algorithm: str, **parameters: object) -> Command:
     return [ROOT / "run", "qgis_process", "run", f"orthoscout:{algorithm}", "--", *values]
 
 
-def peer(script: str, *arguments: object) -> Command:
-    return [peers.python(), Path(__file__).parent / "peers" / script, *arguments]
+def script(module: str, *arguments: object) -> Command:
+    """One of the benchmarks' own, in the engine's Python."""
+    return [sys.executable, "-I", ROOT / "engine" / "launch.py", f"benchmarks.{module}", *arguments]
 
 
-def alternate(commands: Mapping[str, Command], rounds: int = 3) -> dict[str, Run]:
-    """The median of each command, run in turn. With several rounds, one more first warms the disk cache."""
-    runs = [{name: run(command) for name, command in commands.items()} for _ in range(rounds + (rounds > 1))][-rounds:]
+def in_python(calls: Sequence[tuple[str, Mapping[str, object]]]) -> Command:
+    return script("repeated", json.dumps(calls, default=str))
+
+
+def toolbox(calls: Sequence[tuple[str, Mapping[str, object]]]) -> Command:
+    """It prints the seconds that loading the plugin took, and then those of each call."""
+    file = Path(__file__).parent / "in_qgis" / "repeated.py"
+    return ["env", "QT_QPA_PLATFORM=offscreen", IN_QGIS, "python", file, json.dumps(calls, default=str)]
+
+
+def peer(file: str, *arguments: object) -> Command:
+    return [peers.python(), Path(__file__).parent / "peers" / file, *arguments]
+
+
+def alternate(
+    commands: Mapping[str, Command], rounds: int = 3, variables: Mapping[str, str] | None = None
+) -> dict[str, Run]:
+    """The median of each command, run in turn."""
+    runs = [{name: run(command, variables) for name, command in commands.items()} for _ in range(rounds)]
     medians = {}
     for name in commands:
         seconds, megabytes = zip(*((one[name].seconds, one[name].megabytes) for one in runs), strict=True)
-        medians[name] = Run(statistics.median(seconds), max(megabytes), runs[-1][name].output)
+        medians[name] = Run(statistics.median(seconds), max(megabytes), runs[-1][name].output, seconds)
         report(
             name, f"{medians[name].seconds:.2f} s ({min(seconds):.2f} to {max(seconds):.2f}), {max(megabytes):.0f} MB"
         )
     return medians
+
+
+def ratio(what: str, theirs: Sequence[float], ours: Sequence[float], target: str = "") -> None:
+    """Round by round."""
+    each = [other / own for other, own in zip(theirs, ours, strict=True)]
+    spread = f" ({min(each):.2f} to {max(each):.2f})" * (len(each) > 1)
+    report(what, f"{statistics.median(each):.2f} times{spread}", target)
 
 
 def report(what: str, measured: str | Mapping[str, float], target: str = "") -> None:

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 from ..tools.places import DATA
-from . import architectures, desktop, detection_accuracy, detection_speed, generation, scores_and_data, segmentation  # noqa: F401 - importing registers their benchmarks
 from .harness import BENCHMARKS
 
 
@@ -15,7 +14,7 @@ def main() -> None:
     listing = "\n".join(f"  {name:22}{function.__doc__}" for name, function in BENCHMARKS.items())
     parser = argparse.ArgumentParser("./run bench", epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", choices=list(BENCHMARKS), metavar="NAME")
-    names = parser.parse_args().names or BENCHMARKS
+    names = parser.parse_args().names or [name for name in BENCHMARKS if name != "races"]
     if not DATA.is_dir():
         sys.exit(f"The benchmarks' imagery isn't in {DATA}. Set ORTHOSCOUT_DATA; docs/performance.md lists the sets.")
     processor = Path("/proc/cpuinfo").read_text()

@@ -1,6 +1,5 @@
 """What the segmenters learn, and the time, memory and steadiness of `segment`."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from rasterio.windows import Window
 
 from ..engine.boxes import Array
 from . import cover
-from .harness import WORK, alternate, benchmark, cli, peer, qgis_process, report, run
+from .harness import WORK, benchmark, cli, peer, report, run
 
 MODEL = WORK / "mapper.orthoscout"
 OUTPUTS = "-o", WORK / "fields.gpkg", "--output-raster", WORK / "classes.tif"
@@ -23,7 +22,7 @@ def _wheat(architecture: str, minutes: float) -> dict[str, float]:
     return cover.score(cover.mapped(model, cover.landsat("val")), cover.wheat("val")) | {"seconds": seconds}
 
 
-def _model() -> Path:
+def model() -> Path:
     if not MODEL.exists():
         wheat()
     return MODEL
@@ -44,49 +43,22 @@ def wheat_unet() -> None:
 @benchmark
 def buildings() -> None:
     """Both segmenters on one part of Kampala for 2 minutes, and a random forest, scored on another part."""
-    truth, model = cover.buildings("ne"), WORK / "buildings.orthoscout"
+    truth, path = cover.buildings("ne"), WORK / "buildings.orthoscout"
     np.save(WORK / "buildings.npy", cover.buildings("sw").data)
-    run(peer("forest.py", cover.kampala("sw"), WORK / "buildings.npy", cover.kampala("ne"), WORK / "forest.npy"))
+    run(peer("forest.py", "fit", cover.kampala("sw"), WORK / "buildings.npy"))
+    run(peer("forest.py", "predict", cover.kampala("ne"), WORK / "forest.npy"))
     report("Buildings, random forest", cover.score(np.load(WORK / "forest.npy"), truth))
     for architecture in ("mapper", "unet"):
-        settings = "--architecture", architecture, "--minutes", 2, "-o", model
+        settings = "--architecture", architecture, "--minutes", 2, "-o", path
         run(cli("trainsegmenter", cover.kampala("sw"), "--labels", cover.BUILDINGS, *settings))
-        scores = cover.score(cover.mapped(model, cover.kampala("ne")), truth)
+        scores = cover.score(cover.mapped(path, cover.kampala("ne")), truth)
         report(f"Buildings, {architecture}, 2 minutes", scores, "the forest's IoU + 0.15" * (architecture == "mapper"))
-
-
-@benchmark
-def segment_cold() -> None:
-    """A 7,700 px scene to a raster and polygons from cold, beside the usual script with the published UNet."""
-    scene, unet = cover.scene(7700), WORK / "unet.orthoscout"
-    if not unet.exists():
-        wheat_unet()
-    runs = alternate(
-        {
-            "Command line": cli("segment", scene, "-m", _model(), *OUTPUTS),
-            "qgis_process": qgis_process(
-                "segment", INPUT=scene, MODEL=MODEL, OUTPUT=OUTPUTS[1], OUTPUT_RASTER=OUTPUTS[3]
-            ),
-            "The usual script": peer("usual_script.py", scene, unet),
-        },
-        rounds=1,
-    )
-    report(
-        "Polygons",
-        f"{json.loads(runs['Command line'].output)['count']}; the script's {runs['The usual script'].output.strip()}",
-    )
-    for name in ("Command line", "qgis_process"):
-        report(
-            f"{name} against the script",
-            f"{runs['The usual script'].seconds / runs[name].seconds:.2f} times as fast",
-            "3",
-        )
 
 
 @benchmark
 def segment_memory() -> None:
     """Peak memory on that scene, and on ten times its pixels."""
-    small, large = (run(cli("segment", cover.scene(side), "-m", _model(), *OUTPUTS)) for side in (7700, 24350))
+    small, large = (run(cli("segment", cover.scene(side), "-m", model(), *OUTPUTS)) for side in (7700, 24350))
     report("Peak at 59 Mpx", f"{small.megabytes:.0f} MB, {small.seconds:.1f} s", "under 1 GB")
     report("Peak at 593 Mpx", f"{large.megabytes:.0f} MB, {large.seconds:.1f} s", "within 20% of that")
 
@@ -103,7 +75,7 @@ def segment_shift() -> None:
             with rasterio.open(WORK / "shifted.tif", "w", **profile) as file:
                 file.descriptions, file.scales = source.descriptions, source.scales
                 file.write(source.read(window=window))
-        return cover.mapped(_model(), WORK / "shifted.tif")[400 - top :, 400 - left :]
+        return cover.mapped(model(), WORK / "shifted.tif")[400 - top :, 400 - left :]
 
     first = mapped(0, 0, False)
     for moved in (False, True):

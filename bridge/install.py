@@ -28,6 +28,7 @@ PARTS = {
     "train": "import nncf, safetensors.torch, timm, torch.export._trace, openvino.frontend.pytorch.fx_decoder",
     "outline": "import transformers.models.sam2.modeling_sam2",
     "generate": "import accelerate, diffusers.models.transformers.sana_transformer",
+    "cluster": "import distributed",
     "dev": "import pytest",
 }
 #: What each part downloads, as users are told beforehand.
@@ -36,6 +37,7 @@ DOWNLOADS = {
     "train": "about 400 MB, or 3 GB for an NVIDIA GPU",
     "outline": "about 30 MB",
     "generate": "about 10 MB",
+    "cluster": "about 5 MB",
 }
 #: Called, on any thread, when a job finds no engine.
 on_missing: list[Callable[[], None]] = []
@@ -206,8 +208,7 @@ def _locked() -> Iterator[None]:
 
 
 def _with_needs(parts: Collection[str]) -> set[str]:
-    """Each part that users download needs those before it."""
-    ladder = list(DOWNLOADS)
+    ladder = ["predict", "train", "outline", "generate"]
     return {*parts, *ladder[: max(map(ladder.index, {"predict", *parts} & {*ladder})) + 1]}
 
 

@@ -77,14 +77,15 @@ def train_segmenter(
     return _run(TrainSegmenter, inputs=rasters, label_rasters=codes, labels=labels, output=output, **options)
 
 
-def detect(input: Location, model: Location, *, output: Location, **options: Any) -> Detected:
-    """Find a model's objects on a raster, and write them to a vector file.
+def detect(input: Locations, model: Location, *, output: Location, **options: Any) -> Detected:
+    """Find a model's objects on a raster, a list or a folder of them, and write them to a vector file.
 
     `options` are the other fields of `jobs.Detect`, such as `confidence`, `areas` and `crs`.
     """
     if options.get("reviewed"):
         options["reviewed"] = _vector(os.fspath(options["reviewed"]))
-    return _run(Detect, input=Raster(os.fspath(input)), model=model, output=output, **options)
+    first, *more = _rasters(input)
+    return _run(Detect, input=first, more_inputs=tuple(more), model=model, output=output, **options)
 
 
 def outline(input: Location, objects: Location, *, output: Location, **options: Any) -> Outlined:
@@ -93,7 +94,7 @@ def outline(input: Location, objects: Location, *, output: Location, **options: 
 
 
 def segment(input: Locations, model: Location, **options: Any) -> Segmented:
-    """Map a model's classes on one raster, or on several dates of one place.
+    """Map a model's classes on a raster, a list or a folder of them. Several dates of one place give one map.
 
     `options` are the other fields of `jobs.Segment`, such as `output` for polygons, `output_raster` and `min_area`.
     """

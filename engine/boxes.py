@@ -131,3 +131,15 @@ def survivors(count: int, winners: Array, losers: Array) -> Array:
         if (following == kept).all():
             return kept
         kept = following
+
+
+def connected(count: int, first: Array, second: Array) -> list[list[int]]:
+    """The groups of items that the pairs join, each in order, and in the order of their first items."""
+    group = np.arange(count)
+    while (group[first] != group[second]).any():
+        lowest = np.minimum(group[first], group[second])
+        np.minimum.at(group, np.concatenate([group[first], group[second]]), np.tile(lowest, 2))
+        while (group != group[group]).any():
+            group = group[group]
+    order = np.argsort(group, kind="stable")
+    return [part.tolist() for part in np.split(order, np.flatnonzero(np.diff(group[order])) + 1)]

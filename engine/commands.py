@@ -31,7 +31,7 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--reviewed", action="append", metavar="FILE", help="results with decisions in a review field")
 
     detect = command(api.detect, jobs.Detect, "Find a model's objects on a raster.", vector)
-    detect.add_argument("input", metavar="INPUT", help="the raster")
+    detect.add_argument("input", nargs="+", metavar="INPUT", help="rasters, folders of them, or URLs")
     detect.add_argument("--reviewed", metavar="FILE", help="earlier results, whose decisions are carried over")
     _add_prediction(detect)
 
@@ -52,7 +52,7 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--label-raster", nargs="+", action="extend", metavar="FILE", help="rasters of class codes")
 
     segment = command(api.segment, jobs.Segment, "Map a model's classes as polygons and as a raster.", vector)
-    segment.add_argument("input", nargs="+", metavar="INPUT", help="the raster, or several dates of one place")
+    segment.add_argument("input", nargs="+", metavar="INPUT", help="rasters, folders of them, or URLs")
     segment.add_argument("--output-raster", metavar="FILE", help="the class raster to write, NAME.tif")
     segment.add_argument("--output-probabilities", metavar="FILE", help="a raster of each class's probability")
     _add_prediction(segment)

@@ -44,6 +44,13 @@ def autocast(network: Network) -> torch.autocast:
     return torch.autocast(network.device.type, torch.bfloat16, enabled=uses_bf16(network))
 
 
+def copied(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """To CUDA from pinned memory, so that the copy overlaps with other work."""
+    if (tensor.device.type, device.type) != ("cpu", "cuda"):
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
 def fall_back(device: torch.device, error: Exception, monitor: Monitor) -> torch.device:
     """The device on which to go on after one of `FAILURES`."""
     if device.type == "cpu":

@@ -19,15 +19,15 @@ FAST_TIFF = {"compress": "deflate", "zlevel": 1, "bigtiff": "if_safer", "num_thr
 
 def check(paths: Iterable[str | None], overwrite: bool, inputs: Iterable[str | None]) -> None:
     """Refuse targets that can't or mustn't be written, before any work is done."""
-    taken = list(inputs)
-    for path in filter(None, paths):
-        _check_one(path, overwrite, taken)
-        taken.append(path)
+    targets = [Path(path) for path in paths if path]
+    taken = {Path(source).resolve() for source in inputs if source and targets}
+    for target in targets:
+        _check_one(target, overwrite, taken)
+        taken.add(target.resolve())
 
 
-def _check_one(path: str, overwrite: bool, inputs: Iterable[str | None]) -> None:
-    target = Path(path)
-    if any(source and Path(source).resolve() == target.resolve() for source in inputs):
+def _check_one(target: Path, overwrite: bool, taken: set[Path]) -> None:
+    if target.resolve() in taken:
         raise OutputError(f"{target} is also an input or another output of this job. Choose another file.")
     if target.is_dir():
         raise OutputError(f"{target} is a folder. Give the name of a file.")

@@ -69,9 +69,9 @@ class Network(nn.Module):
     A segmenter gives scores (N, classes, rows, columns), then those of outlines if it has them, from a `MaskBatch`.
     """
 
-    #: The last layers. Each has `output_groups` groups of channels: `leading_outputs` of no class, then each class's.
+    #: The last layers. Each has one or more groups of channels: `leading_outputs` of no class, then each class's.
     output: nn.Module
-    leading_outputs, output_groups = 0, 1
+    leading_outputs = 0
     learns_from: type[Batch]
     #: The pretrained part, if there is one.
     backbone: nn.Module
@@ -105,12 +105,13 @@ class Network(nn.Module):
 
     def inherit(self, other: Network, classes: Mapping[int, int]) -> None:
         """Continue from `other`. `classes` maps each output here that it has too to its index there."""
-        lead, groups = self.leading_outputs, self.output_groups
+        lead = self.leading_outputs
         mine, theirs = ([*range(lead), *(lead + n for n in side)] for side in (classes.keys(), classes.values()))
         state = other.state_dict()
         prefix = next(name for name, module in self.named_modules() if module is self.output)
         for name, value in self.output.state_dict(prefix=f"{prefix}.").items():
             if value.dim():
+                groups = len(value) // (lead + self.outputs)
                 rows = value.clone().reshape(groups, lead + self.outputs, -1)
                 rows[:, mine] = state[name].reshape(groups, lead + other.outputs, -1)[:, theirs]
                 state[name] = rows.reshape(value.shape)

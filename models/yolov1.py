@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +18,8 @@ SIDE_PX, TYPICAL_PX = 448, 42
 BOX_WEIGHT, BACKGROUND_WEIGHT = 5.0, 0.5
 #: Of the light backbone's last map. The linear layer grows with it.
 LIGHT_WIDTH = 128
+#: Of the basic head: its hidden units, and its dense matrices' share of the learning rate.
+HIDDEN, DENSE_RATE = 4096, 0.002
 
 
 class _Vgg(nn.Module):
@@ -108,18 +111,43 @@ class _YoloV1(Network):
 
 
 class Basic(_YoloV1):
+    """Two linear layers over the whole map, as published.
+
+    Each is the sum of a dense matrix and one whose weights all cells share. That adds nothing to what it can compute,
+    but a dense layer alone must learn every object anew in each cell, which takes hours on a CPU.
+    """
+
     CELLS = 7
-    output_groups = CELLS**2
-    learning_rate = 3e-4
+    learning_rate = 2e-3
 
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
         super().__init__(card, pretrained)
-        self.hidden = nn.Sequential(nn.Linear(self.width * self.CELLS**2, 4096), nn.LeakyReLU(0.02), nn.Dropout(0.5))
-        self.output = nn.Linear(4096, self.CELLS**2 * len(self._priors))
-        self.output.bias = nn.Parameter(self._priors.repeat(self.CELLS**2))
+        cells, values = self.CELLS**2, len(self._priors)
+        self.hidden = _summed(
+            nn.Linear(self.width * cells, HIDDEN), nn.Conv2d(self.width, HIDDEN // cells, 3, padding=1)
+        )
+        self.output = _summed(nn.Linear(HIDDEN, cells * values), nn.Linear(HIDDEN // cells, values))
+        self.output.shared.bias = nn.Parameter(self._priors.clone())
 
     def logits(self, features: Tensor) -> Tensor:
-        return self.output(self.hidden(F.max_pool2d(features, 2).flatten(1))).unflatten(1, (self.CELLS**2, -1))
+        pooled, cells = F.max_pool2d(features, 2), self.CELLS**2
+        local = self.hidden.shared(pooled).permute(0, 2, 3, 1).flatten(1)
+        hidden = self.hidden.dense(pooled.flatten(1)) + F.pad(local, (0, HIDDEN % cells))
+        hidden = F.dropout(F.leaky_relu(hidden, 0.02), 0.5, self.training)
+        by_cell = hidden[:, : local.shape[1]].unflatten(1, (cells, -1))
+        return self.output.dense(hidden).unflatten(1, (cells, -1)) + self.output.shared(by_cell)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        dense = {*self.hidden.dense.parameters(), *self.output.dense.parameters()}
+        groups = super().parameter_groups()
+        others = [group | {"params": [one for one in group["params"] if one not in dense]} for group in groups]
+        return [*others, {"params": [one for one in self.parameters() if one in dense], "share": DENSE_RATE}]
+
+
+def _summed(dense: nn.Linear, shared: nn.Module) -> Any:
+    for parameter in dense.parameters():
+        nn.init.zeros_(parameter)
+    return nn.ModuleDict({"dense": dense, "shared": shared})
 
 
 class Improved(_YoloV1):

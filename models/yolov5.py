@@ -58,7 +58,7 @@ class _Sppf(nn.Module):
 
 class Nano(Network):
     WIDTH = 16
-    leading_outputs, output_groups = 5, 3
+    leading_outputs = 5
     learns_from = BoxBatch
     learning_rate = 4e-3
     gains_from_cpu_bf16 = True

@@ -13,7 +13,7 @@ from .places import IN_QGIS, ROOT
 
 
 def main() -> int:
-    command = [IN_QGIS, "python", ROOT / "engine" / "launch.py", "tools.reference"]
+    command: list[str | Path] = [IN_QGIS, "python", ROOT / "engine" / "launch.py", "tools.reference"]
     subprocess.run(command, env=os.environ | {"QT_QPA_PLATFORM": "offscreen"}, check=True)  # nosec B603
     with tempfile.TemporaryDirectory() as name:
         folder, pictures = Path(name), ROOT / "docs" / "pictures"

@@ -13,6 +13,7 @@ PACKAGES = (
     "sahi==0.12.8",
     "ultralytics==8.4.190",
     "terratorch==1.2.13",
+    "torchgeo==0.9.0",
     "onnx",
     "onnxslim",
     "onnxruntime",

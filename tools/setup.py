@@ -36,7 +36,7 @@ def main(part: str) -> None:
         peers.python()
     else:
         installer = install.Installer(index_only=True, progress=lambda _, stage: print(stage, flush=True))
-        installer.install(["generate", "dev"] if part == "dev" else ["generate"])
+        installer.install(["generate", "cluster", *["dev"] * (part == "dev")])
 
 
 def _set_up_qgis() -> None:

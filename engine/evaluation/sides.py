@@ -10,12 +10,11 @@ import shapely
 from affine import Affine
 from rasterio.crs import CRS
 
-from ...jobs import REJECTED, UNNAMED_CLASS, Evaluate, LabelError, Vector
+from ...jobs import RASTER_FILE, REJECTED, UNNAMED_CLASS, Evaluate, LabelError, Vector
 from ..boxes import Array
 from ..imagery.ground import WGS84, Placement, reproject, reproject_shapes
 from ..imagery.scene import describe_bounds
 from ..labels import classes, layers
-from ..labels.layers import RASTER_FILE
 from ..labels.table import Table, polygonal
 from ..monitor import Monitor
 

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from ...jobs import Controllability, ImageryError, LabelJob, ModelError, Raster
+from ...jobs import RASTER_FILE, Controllability, ImageryError, LabelJob, ModelError, Raster
 from ...models import catalogue, judges, pretrained
 from ...models.card import Site
 from ..boxes import Array
-from ..labels.layers import RASTER_FILE
 from ..monitor import Monitor
 from ..scoring import changes
 from ..training import starting

@@ -21,6 +21,8 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 #: Without these, a truncated JPEG or a missing file of a VRT would read as grey or empty ground.
 STRICT = {"GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE", "GDAL_NUM_THREADS": "ALL_CPUS", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
+#: A server isn't asked for its listing, and gets some more chances before hours of work fail.
+REMOTE = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE", "GDAL_HTTP_MAX_RETRY": "4", "GDAL_HTTP_RETRY_DELAY": "1"}
 SAMPLE_SIDE = 512
 
 
@@ -36,7 +38,7 @@ def source_name(raster: Raster) -> str:
 def reading(raster: Raster) -> Iterator[None]:
     """GDAL's settings for `raster` on this thread, with its failures as plain errors."""
     try:
-        with rasterio.Env(**STRICT, **dict(raster.config)):
+        with rasterio.Env(**STRICT | (REMOTE if "://" in raster.path else {}) | dict(raster.config)):
             yield
     except RasterioError as error:
         raise ImageryError(

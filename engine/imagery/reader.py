@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Self
 
 import cv2
@@ -10,6 +11,7 @@ import numpy as np
 from affine import Affine
 from rasterio.windows import Window as RasterWindow
 
+from ...jobs import ImageryError
 from .. import boxes
 from ..boxes import Array
 from . import dataset, quality, validity
@@ -123,7 +125,10 @@ def cache_bytes(scenes: Sequence[Scene], grid: Grid, rows: int) -> int:
     """The block cache with which windows of `rows` model pixels decode each strip of a striped file once."""
     needed = 0.0
     for scene in scenes:
-        with dataset.open_raster(scene.raster) as source:
+        # Windows pass along a VRT's files one after another, so one of them stands for all.
+        members = scene.files[1:2] if scene.raster.path.lower().endswith(".vrt") else ()
+        raster = replace(scene.raster, path=members[0], open_options=()) if members else scene.raster
+        with suppress(ImageryError), dataset.open_raster(raster) as source:
             height = min(source.height, rows * -grid.transform.e / scene.placement.pixel_units[1])
             if source.block_shapes[0][1] >= source.width or source.driver == "VRT":
                 needed += 1.3 * height * source.width * sum(np.dtype(kind).itemsize for kind in source.dtypes)

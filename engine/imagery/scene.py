@@ -16,6 +16,7 @@ from rasterio.io import DatasetReader
 
 from ...jobs import ImageryError, OptionError, Raster
 from ..boxes import Array
+from ..monitor import Monitor
 from ..products import products
 from . import bands, quality
 from .dataset import open_raster, reading, source_name
@@ -55,6 +56,8 @@ class Scene:
     eight_bit: bool
     #: PIXEL_SIZE, which counts only where there is no georeference.
     stated_pixel_size: float | None
+    #: All that GDAL reads for it.
+    files: tuple[str, ...]
 
     @classmethod
     def open(
@@ -114,6 +117,7 @@ class Scene:
                 dtype=dataset.dtypes[first],
                 eight_bit=palette is not None or (dataset.dtypes[first], dataset.scales[first]) == ("uint8", 1),
                 stated_pixel_size=pixel_size,
+                files=tuple(dataset.files),
             )
         return (
             scene.with_roles([role for role in roles if role in available or role not in optional]) if roles else scene
@@ -121,15 +125,21 @@ class Scene:
 
     @classmethod
     def open_all(
-        cls, rasters: Sequence[Raster], chosen_bands: str | None, pixel_size: float | None, roles: Sequence[str] | None
+        cls,
+        rasters: Sequence[Raster],
+        chosen_bands: str | None,
+        pixel_size: float | None,
+        roles: Sequence[str] | None,
+        optional: Container[str] = (),
+        monitor: Monitor | None = None,
     ) -> list[Self]:
         """BANDS describes the first raster, so it isn't forced on another that names its bands otherwise."""
-        scenes = [cls.open(raster, chosen_bands, pixel_size, roles) for raster in rasters[:1]]
-        first = cls.open(rasters[0]).bands if chosen_bands and rasters else {}
-        for raster in rasters[1:]:
+        scenes = [cls.open(raster, chosen_bands, pixel_size, roles, optional) for raster in rasters[:1]]
+        first = cls.open(rasters[0]).bands if chosen_bands and rasters[1:] else {}
+        for raster in (monitor or Monitor()).track(rasters[1:], len(rasters), "Opening the rasters", (0, 0.01)):
             own = cls.open(raster).bands if chosen_bands else {}
             named = own != first and scenes[0].bands.keys() <= own.keys()
-            scenes.append(cls.open(raster, None if named else chosen_bands, pixel_size, roles))
+            scenes.append(cls.open(raster, None if named else chosen_bands, pixel_size, roles, optional))
         return scenes
 
     def with_roles(self, roles: Sequence[str]) -> Self:

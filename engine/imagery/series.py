@@ -107,10 +107,12 @@ def check_dates(scenes: Sequence[Scene], learned: Sequence[str]) -> None:
 
 def as_one(scenes: Sequence[Scene]) -> Scene:
     """A name, a date and a footprint for scenes that are mapped together."""
+    if len(scenes) == 1:
+        return scenes[0]
     dates = sorted({scene.date for scene in scenes if scene.date})
     return replace(
         scenes[0],
-        name=scenes[0].name + (f" and {len(scenes) - 1} more" if len(scenes) > 1 else ""),
+        name=f"{scenes[0].name} and {len(scenes) - 1} more",
         date=f"{dates[0]}/{dates[-1]}" if len(dates) > 1 else next(iter(dates), None),
         footprint=shapely.union_all([scene.footprint for scene in scenes]),
         imaged=shapely.union_all([scene.imaged for scene in scenes]),

@@ -1,6 +1,5 @@
 """Vector layers as label tables."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ lazy import pyogrio
 
 from ...jobs import (
     CLASS_FIELDS,
+    RASTER_FILE,
     REJECTED,
     REVIEW_FIELD,
     SCORE_NAMES,
@@ -27,8 +27,6 @@ from ..boxes import Array
 from ..imagery.ground import reproject_shapes
 from ..imagery.scene import Scene
 from .table import Table
-
-RASTER_FILE = re.compile(r"\.(tiff?|jpe?g|jp2|png|vrt|img|ecw|sid|webp|bmp|nc)$", re.IGNORECASE)
 
 
 def read_labels(vector: Vector, field: str | None, scenes: Sequence[Scene]) -> list[Table]:

@@ -106,20 +106,16 @@ def _compile(model: openvino.Model, meta: Metadata, side: int | None, name: str)
         )
     shape = (stated[0] or 1, stated[1] or len(meta.means) or 3, *size)
     model.reshape(shape)
-    _trim_gathers(model)
+    _shield_gathers(model)
     return _Graph(runtime.Compiled(model, exact=True), shape, port.element_type.to_dtype())
 
 
-def _trim_gathers(model: openvino.Model) -> None:
-    """ONNX lets GatherElements take data that is wider than its indices, as YOLO26's does. OpenVINO doesn't."""
+def _shield_gathers(model: openvino.Model) -> None:
+    """OpenVINO drops a slice that feeds GatherElements, as in YOLO26, and then refuses the wider data."""
     for node in model.get_ops():
-        if node.get_type_name() == "GatherElements":
-            data, indices = node.input_values()
-            rank = len(data.partial_shape)
-            if axes := [axis for axis in range(rank) if axis != node.get_attributes()["axis"] % rank]:
-                stops = opset13.gather(opset13.shape_of(indices), axes, 0)
-                trimmed = opset13.slice(data, [0] * len(axes), stops, [1] * len(axes), axes)
-                node.input(0).replace_source_output(trimmed.output(0))
+        if node.get_type_name() == "GatherElements" and (data := node.input_value(0)).element_type.is_real():
+            lowest = opset13.constant(-np.inf, data.element_type)
+            node.input(0).replace_source_output(opset13.maximum(data, lowest).output(0))
 
 
 def _standardising(meta: Metadata, channels: int, name: str) -> tuple[Array, Array]:

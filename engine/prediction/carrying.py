@@ -12,7 +12,7 @@ from ..labels import decisions
 from ..labels.classes import fold
 from ..labels.table import Table
 from . import features, measures
-from .zones import Zones
+from .places import Place
 
 #: A result is one that was decided if it overlaps an accepted one this much, or a rejected one this much.
 #: The second is higher, so that a good box gets its chance after a poor one was rejected.
@@ -47,18 +47,18 @@ class Carried:
             kept[i[iou > least]] = False
         return objects[kept]
 
-    def write(self, zones: Zones, writer: features.Writer) -> None:
+    def write(self, place: Place, writer: features.Writer) -> None:
         """All are written, wherever they lie. Those that are right are counted too."""
         numbers = {fold(name): number for number, name in enumerate(self._card.class_names)}
         for table in filter(len, self._tables):
             objects = _as_objects(table)
             objects.classes[:] = [numbers.get(fold(name or ""), -1) for name in table.names]
             if table is self._tables[0]:
-                zones.count(objects[objects.classes >= 0])
+                place.zones.count(objects[objects.classes >= 0])
             solid = (shapely.area(table.shapes) > 0).all()
             sizes = measures.of(objects, self._scene, False)[1] if solid else measures.unknown(len(table))
             columns = {"class": table.names, REVIEW_FIELD: table.more["review"], **sizes}
-            writer.add(table.shapes, objects.classes, objects.scores, zones.names_at(objects), **columns)
+            writer.add(place, table.shapes, objects.classes, objects.scores, place.zones.names_at(objects), **columns)
 
 
 def _as_objects(table: Table) -> Objects:

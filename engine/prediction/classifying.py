@@ -25,8 +25,6 @@ class Block:
     classes: Array
     #: Of the likeliest class.
     scores: Array
-    #: (classes, rows, columns), when they were asked for.
-    probabilities: Array | None = None
 
 
 def likeliest(scores: Array) -> tuple[Array, Array]:

@@ -1,102 +1,101 @@
-"""The detect job: a raster and a model in, a layer of objects out."""
+"""The detect job: rasters and a model in, a layer of objects out."""
 
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, ORIENTED_FIELDS, REVIEW_FIELD, Detect, Detected
+from ...jobs import COUNT_FIELDS, OBJECT_FIELDS, ORIENTED_FIELDS, REVIEW_FIELD, Detect, Detected, OptionError
 from ...models.card import Card
 from .. import boxes, outputs
 from ..boxes import Array, Objects
-from ..imagery import domain, units
-from ..imagery.grid import Grid, shrink_for
-from ..imagery.reader import Pixels, Reader
-from ..imagery.scene import Scene
+from ..imagery.mosaic import Imagery
 from ..monitor import Monitor
-from . import features, measures, merging, opening, searching, tiler
-from . import runtime as runtimes
+from . import features, measures, merging, opening, places, searching, tiler
 from .carrying import Carried
+from .journal import Done
+from .places import Piece, Place
+from .runtime import Runtime
 from .tiler import Tile
-from .zones import Zones
-
-
-@dataclass(frozen=True)
-class Detector:
-    """A model at work on one scene."""
-
-    runtime: runtimes.Runtime
-    card: Card
-    scene: Scene
-    scaling: units.Scaling
-    threshold: float
-
-    def __call__(self, tile: Tile, pixels: Pixels) -> Objects:
-        if not pixels.valid.any():
-            return Objects.join([])
-        output = self.runtime(self.scaling(pixels))
-        found = merging.candidates(output, tile, pixels.valid, self.card, self.threshold)
-        if self.card.points or found.shapes is not None:
-            return found
-        west, south, east, north = self.scene.footprint.bounds
-        return replace(found, boxes=found.boxes.clip((west, south) * 2, (east, north) * 2))
 
 
 def run(job: Detect, monitor: Monitor) -> Detected:
+    if job.reviewed and job.more_inputs:
+        raise OptionError("REVIEWED holds the decisions on one raster. Search that one alone.")
     card, load = opening.model(job, "detect", monitor)
     searching.check_outputs(job, [job.reviewed.path] if job.reviewed else [])
-    scene, model = (
-        Scene.open(job.input, job.bands, job.pixel_size, card.roles, card.optional_roles),
-        Path(job.model).stem,
-    )
-    domain.check(scene, card)
-    monitor.log(scene.describe_bands())
-    zones = Zones(job, scene, len(card.classes))
-    carried = Carried(job, scene, card)
-    grid = Grid.of(scene, shrink_for(scene, card, job.resolution, monitor), zones.region)
-    scaling = units.scaling(scene, card.bands, card.eight_bit)
-    runtime = load()
-    detector = Detector(runtime, card, scene, scaling, card.threshold if job.confidence is None else job.confidence)
-    tiles = tiler.plan(grid, card, zones.region, scene.footprint)
-    monitor.log(
-        f"Searching {len(tiles)} windows of {scene.name} ({runtime.name}) at confidence {detector.threshold:g}."
-    )
-
-    def work(tile: Tile) -> tuple[Tile, Objects]:
-        pixels = reader.read(tile.grid, tile.window)
-        if tile.level == card.levels[0]:
-            zones.see(tile, pixels.valid)
-        return tile, detector(tile, pixels)
-
+    grounds = places.find(job, card, tiler.CORE_PX, monitor)
+    carried = Carried(job, grounds[0].scene, card)
+    fields = ORIENTED_FIELDS if card.oriented else OBJECT_FIELDS
+    fields = fields | ({REVIEW_FIELD: str} if job.for_review or job.reviewed else {})
     with (
+        searching.examined(job, card, load, examine, grounds, monitor) as results,
         outputs.whole(Path(job.output)) as path,
-        searching.block_cache([scene], tiles),
-        Reader(scene) as reader,
-        closing(searching.each_tile(work, tiles, runtime, "Detecting", monitor)) as results,
     ):
-        fields = ORIENTED_FIELDS if card.oriented else OBJECT_FIELDS
-        fields = fields | ({REVIEW_FIELD: str} if job.for_review or job.reviewed else {})
-        writer = features.Writer(path, fields, scene, card, job)
-        carried.write(zones, writer)
-        for objects in merging.merge(results, card):
-            _write(*zones.count(carried.without(objects)), scene, card, writer)
+        writer = features.Writer(path, fields, grounds[0].scene, card, job)
+        carried.write(grounds[0], writer)
+        for place in grounds:
+            for objects in merging.merge(_by_tile(place, results, card), card):
+                _write(*place.zones.count(carried.without(objects)), place, card, writer)
         writer.flush()
-        counts = tuple(zones.rows(model, card.class_names))
+        monitor.check()
+        counts = tuple(row for place in grounds for row in place.zones.rows(Path(job.model).stem, card.class_names))
         features.write_counts(job, counts, COUNT_FIELDS)
-    if not zones.saw_any:
-        monitor.warn(f"{scene.name} has no imagery on the ground that was asked for: it is no-data or black.")
+    if empty := [place.scene.name for place in grounds if not place.zones.saw_any]:
+        monitor.warn(
+            f"{', '.join(empty[:10])} has no imagery on the ground that was asked for: it is no-data or black."
+        )
     count = writer.count - carried.rejected
     monitor.log(f"Found {count} objects.")
     return Detected(job.output, count, card.class_names, counts, card.threshold)
 
 
-def _write(objects: Objects, zones: Array, scene: Scene, card: Card, writer: features.Writer) -> None:
+def examine(job: Detect, card: Card, runtime: Runtime, imagery: Imagery, piece: Piece) -> Done:
+    tile = piece.tile
+    image, valid = imagery.look(piece.looks[0] if piece.looks else (), tile.grid, tile.window)
+    found = in_window(runtime, card, tile, image, valid, piece.imaged, searching.threshold(job, card))
+    columns = {name: column for name, column in vars(found).items() if column is not None}
+    if found.shapes is not None:
+        columns["shapes"] = shapely.to_wkb(found.shapes, hex=True).astype(bytes)
+    return {**columns, "valid": np.packbits(valid[tile.inner])}
+
+
+def in_window(
+    runtime: Runtime,
+    card: Card,
+    tile: Tile,
+    image: Array | None,
+    valid: Array,
+    imaged: Sequence[float],
+    threshold: float,
+) -> Objects:
+    """`imaged` is west, south, east and north of the imagery."""
+    if image is None:
+        return Objects.join([])
+    found = merging.candidates(runtime(image), tile, valid, card, threshold)
+    if card.points or found.shapes is not None:
+        return found
+    return replace(found, boxes=found.boxes.clip(np.tile(imaged[:2], 2), np.tile(imaged[2:], 2)))
+
+
+def _by_tile(place: Place, results: Iterator[Done], card: Card) -> Iterator[tuple[Tile, Objects]]:
+    for tile, done in zip(place.tiles, results, strict=False):
+        columns = dict(done)
+        valid = columns.pop("valid")
+        if tile.level == card.levels[0]:
+            place.zones.see(tile, valid)
+        if "shapes" in columns:
+            columns["shapes"] = shapely.from_wkb(columns["shapes"].astype(str).astype(object))
+        yield tile, Objects(**columns)
+
+
+def _write(objects: Objects, zones: Array, place: Place, card: Card, writer: features.Writer) -> None:
     if not len(objects):
         return
-    shapes, sizes = measures.of(objects, scene, card.oriented)
     if card.points:
-        shapes = shapely.points(boxes.centres(objects.boxes))
-        sizes = measures.unknown(len(objects))
-    writer.add(shapes, objects.classes, objects.scores, zones, review=np.full(len(objects), None), **sizes)
+        shapes, sizes = shapely.points(boxes.centres(objects.boxes)), measures.unknown(len(objects))
+    else:
+        shapes, sizes = measures.of(objects, place.scene, card.oriented)
+    writer.add(place, shapes, objects.classes, objects.scores, zones, review=np.full(len(objects), None), **sizes)

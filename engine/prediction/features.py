@@ -13,6 +13,7 @@ from .. import tables
 from ..boxes import Array
 from ..imagery.ground import parse_crs, reproject_shapes
 from ..imagery.scene import Scene
+from .places import Place
 
 BATCH = 5_000
 #: Formats that grow by appending. Others are written at once, since each append would rewrite the file.
@@ -20,28 +21,31 @@ APPENDABLE = {"GPKG", "ESRI Shapefile", "GeoJSONSeq", "SQLite"}
 
 
 class Writer:
-    """With no `path`, features are only counted."""
+    """With no `path`, features are only counted. They are in the CRS of `scene`, unless the job names another."""
 
     def __init__(self, path: Path | None, fields: tables.Fields, scene: Scene, card: Card, job: Predict) -> None:
         if job.crs and scene.crs is None:
             raise OptionError(f"{scene.name} has no CRS, so results can't be put in another. Leave CRS empty.")
-        self._path, self._fields, self._scene = path, fields, scene
+        self._path, self._fields, self._model = path, fields, Path(job.model).stem
         self._crs = parse_crs(job.crs) if job.crs else scene.crs
-        self._origin = {"source": scene.name, "date": scene.date, "model": Path(job.model).stem}
         self._classes, self._geometry = np.array(card.class_names, object), "Point" if card.points else "Polygon"
         self._waiting: list[dict[str, Array]] = []
         self._written: int | None = None
         self.count = 0
 
-    def add(self, shapes: Array, classes: Array, scores: Array, zones: Array, **more: Array) -> None:
-        """`shapes` are in the scene's map units. `more` has the other columns."""
+    def add(self, place: Place, shapes: Array, classes: Array, scores: Array, zones: Array, **more: Array) -> None:
+        """`shapes` are in the place's map units. `more` has the other columns."""
         self.count += len(shapes)
         if self._path is None:
             return
-        shapes = reproject_shapes(shapes, self._scene.crs, self._crs)
+        origin = {
+            name: np.full(len(shapes), value, object)
+            for name, value in (("date", place.scene.date), ("model", self._model))
+        }
+        origin["source"] = place.sources_of(shapes)
+        shapes = reproject_shapes(shapes, place.scene.crs, self._crs)
         if shapely.is_empty(shapes).any():
-            raise ImageryError(f"{self._scene.name} lies outside what the output CRS can show. Choose another CRS.")
-        origin = {name: np.full(len(shapes), value, object) for name, value in self._origin.items()}
+            raise ImageryError(f"{place.scene.name} lies outside what the output CRS can show. Choose another CRS.")
         self._waiting.append(
             {"shape": shapes, "class": self._classes[classes], "score": scores.round(4), "zone": zones} | more | origin
         )

@@ -25,6 +25,8 @@ lazy from . import torch_runtime
 #: Each stream holds one window's activations, so this bounds memory on large machines.
 MAX_STREAMS = 4
 BF16_ALLOWED = re.compile("ALL|DEFAULT|BF16|FP16|AMX|AVX10", re.IGNORECASE)
+#: How many this process may use. A cluster's worker shares its machine, and lowers this.
+cores = os.process_cpu_count() or 1
 
 
 class Runtime(Protocol):
@@ -39,8 +41,9 @@ class Runtime(Protocol):
 class Compiled:
     def __init__(self, graph: openvino.Model, name: str = "OpenVINO", exact: bool = False) -> None:
         self.name = name
-        self.threads = min(os.process_cpu_count() or 1, MAX_STREAMS)
+        self.threads = min(cores, MAX_STREAMS)
         settings = {"NUM_STREAMS": self.threads, "PERFORMANCE_HINT": "THROUGHPUT", "ENABLE_CPU_PINNING": False}
+        settings["INFERENCE_NUM_THREADS"] = cores
         settings["INFERENCE_PRECISION_HINT"] = "bf16" if uses_bf16() and not exact else "f32"
         self._model = openvino.Core().compile_model(graph, "CPU", settings)
         self._local = threading.local()

@@ -1,59 +1,59 @@
 """The ground to search, in named zones, with what was found and how much was seen in each."""
 
-import threading
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
 from rasterio.features import geometry_mask
 
-from ...jobs import Count, Cover, ImageryError, Predict
+from ...jobs import Count, Cover, ImageryError
 from .. import boxes
 from ..boxes import Array, Objects
 from ..imagery.scene import Scene, describe_bounds
-from ..labels import layers
-from ..labels.table import polygonal
+from ..labels.table import Table, polygonal
 from .tiler import Tile
 
 
 class Zones:
     """Without AREAS there is one zone, with no name: the EXTENT, or the whole raster."""
 
-    def __init__(self, job: Predict, scene: Scene, class_count: int) -> None:
-        extent = shapely.box(*job.extent) if job.extent else None
+    def __init__(self, areas: Table | None, extent: shapely.Geometry | None, scene: Scene, class_count: int) -> None:
         self.names: list[str | None] = [None]
-        self._shapes = np.array([extent or scene.footprint])
-        if job.areas:
-            [table] = layers.read_areas(job.areas, job.zone_field, [scene])
+        self._shapes, self._extent = np.array([extent or scene.footprint]), extent
+        if areas is not None:
             parts: dict[str | None, list[shapely.Geometry]] = {}
-            for name, shape in zip(table.names, polygonal(table.shapes), strict=True):
+            for name, shape in zip(areas.names, polygonal(areas.shapes), strict=True):
                 parts.setdefault(name, []).append(shape)
             self.names = list(parts)
-            self._shapes = np.array([shapely.union_all(shapes) for shapes in parts.values()])
-        limit = scene.footprint.intersection(extent) if extent else scene.footprint
-        self._searched = polygonal(shapely.intersection(self._shapes, limit))
+            self._shapes = np.array([shapely.union_all(shapes) for shapes in parts.values()], object)
+        self._limit = scene.footprint if extent is None else scene.footprint.intersection(extent)
+        self._searched = polygonal(shapely.intersection(self._shapes, self._limit))
         self.region = shapely.union_all(self._searched)
-        if self.region.is_empty:
-            what, ground = ("AREAS", self._shapes) if limit.area else ("EXTENT", extent)
-            raise ImageryError(
-                f"{what} and the imagery don't overlap{' within EXTENT' * bool(extent and limit.area)}. {scene.name} "
-                f"covers {scene.describe_extent()}; {what} covers {describe_bounds(shapely.total_bounds(ground))}. "
-                "Choose ground on the raster, and check each CRS."
-            )
         self._tree = shapely.STRtree(self._searched)
         self._counts = np.zeros((len(self.names), class_count), int)
         self._areas_m2 = np.zeros(self._counts.shape)
         self._seen = np.zeros(len(self.names))
-        self._scene, self._cuts, self._lock = scene, bool(job.areas or extent), threading.Lock()
+        #: Whether less than all the imagery is wanted.
+        self.cuts = areas is not None or extent is not None
+        self._scene = scene
+
+    def no_overlap(self) -> ImageryError:
+        scene, within = self._scene, " within EXTENT" * bool(self._extent and self._limit.area)
+        what, ground = ("AREAS", self._shapes) if self._limit.area else ("EXTENT", self._extent)
+        return ImageryError(
+            f"{what} and the imagery don't overlap{within}. {scene.name} covers {scene.describe_extent()}; {what} "
+            f"covers {describe_bounds(shapely.total_bounds(ground))}. Choose ground on the raster, and check each CRS."
+        )
 
     @property
     def saw_any(self) -> bool:
         return bool(self._seen.any())
 
-    def see(self, tile: Tile, valid: Array) -> None:
-        """Add the part of a tile's core that had imagery."""
+    def see(self, tile: Tile, bits: Array) -> None:
+        """Add the part of a tile's core that had imagery, which `bits` marks as `packbits` does."""
         core = tile.grid.outline(tile.core)
-        valid = valid[tile.inner]
+        valid = np.unpackbits(bits, count=math.prod(tile.core.shape)).reshape(tile.core.shape).view(bool)
         for zone in self._tree.query(core) if valid.any() else ():
             part = self._searched[zone].intersection(core)
             share = 1.0
@@ -61,8 +61,7 @@ class Zones:
                 to_map = tile.grid.of_window(tile.core)
                 inside = geometry_mask([part], valid.shape, to_map, part.area < 4 * abs(to_map.determinant), True)
                 share = float(valid[inside].mean()) if inside.any() else 0.0
-            with self._lock:
-                self._seen[zone] += part.area * share
+            self._seen[zone] += part.area * share
 
     def count(self, objects: Objects) -> tuple[Objects, Array]:
         """The objects whose centre is in a zone, and the name of the first such zone of each."""
@@ -87,7 +86,7 @@ class Zones:
         # Judged whole, or small zones would lose all their pieces.
         rows = np.flatnonzero(~(areas < smallest_m2))
         shapes, areas, zones = shapes[rows], areas[rows], np.zeros(len(rows), int)
-        if self._cuts:
+        if self.cuts:
             touching, zones = self._tree.query(shapes)
             rows = rows[touching]
             shapely.prepare(self._searched)

@@ -29,11 +29,10 @@ from .validation import Validation
 
 # Bad input is refused before the seconds that torch takes to load.
 lazy from .. import devices
+lazy from . import feeding, starting, team
 lazy from . import keeper as keepers
-lazy from . import starting
 lazy from .loop import BATCHES_A_STEP, Budget, Trainer
-lazy from .sampler import BATCH_SIZE, Sampler
-lazy from .team import Team
+lazy from .sampler import Sampler
 
 MIN_TRAINING_SECONDS, FEW_STEPS = 3, 100
 READING_SHARE = 0.1
@@ -41,6 +40,8 @@ VALIDATION_PIXELS_A_MINUTE, MAX_VALIDATION_PIXELS = 1e7, 6e7
 #: Quantising and checking take about this long, which only a run of some minutes can spare.
 INT8_SECONDS, INT8_MIN_MINUTES = 7, 3
 REPORT_SECONDS = 2.5
+#: A GPU takes larger batches in the same time, up to this many times the usual.
+MAX_BATCH_GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -115,22 +116,23 @@ def fit(job: TrainOnLabels, task: Task, start: Card | None, rng: np.random.Gener
 
     _check_classes(pool, card, monitor)
     previous = keeper.score(network, start.threshold) if start else {}
-    sampler = Sampler(pool, network.learns_from, task.augmentation, rng)
-    device = devices.choose(job.device, monitor)
-    trainer = Trainer(network, sampler, Team(device), monitor)
-    monitor.log(
-        f"Training {card.architecture} on {device.type} in {'bf16' if devices.uses_bf16(network) else 'float32'}."
-    )
-
     int8 = card.task == "detect" and job.minutes >= INT8_MIN_MINUTES and keeper.int8_may_pay()
     reserve = INT8_SECONDS * int8 + REPORT_SECONDS * bool(job.report)
-    deadline = max(monitor.started + job.minutes * 60 - reserve, time.monotonic() + MIN_TRAINING_SECONDS)
-    steps = job.epochs and math.ceil(job.epochs * sampler.examples / BATCH_SIZE / BATCHES_A_STEP)
-    with suppress(CancelledError), memory.recycled():
-        trainer.run(Budget(monitor.started, deadline, reserve, steps), keeper.check)
-        if int8 and keeper.best:
-            monitor.progress(1 - INT8_SECONDS / (time.monotonic() - monitor.started), "Trying int8", INT8_SECONDS)
-            keeper.try_int8(keeper.best)
+    with team.joined(devices.choose(job.device, monitor)) as crew:
+        sampler = Sampler(pool, network.learns_from, task.augmentation, rng.spawn(crew.rank)[-1] if crew.rank else rng)
+        sampler.size *= feeding.room(network, sampler, crew.device, MAX_BATCH_GROWTH)
+        trainer = Trainer(network, sampler, crew, monitor)
+        each_step = sampler.size * BATCHES_A_STEP * crew.size
+        monitor.log(trainer.describe(card.architecture, each_step))
+        deadline = max(monitor.started + job.minutes * 60 - reserve, time.monotonic() + MIN_TRAINING_SECONDS)
+        steps = job.epochs and math.ceil(job.epochs * sampler.examples / each_step)
+        with suppress(CancelledError), memory.recycled():
+            trainer.run(Budget(monitor.started, deadline, reserve, steps), keeper.check)
+            if int8 and keeper.best:
+                monitor.progress(1 - INT8_SECONDS / (time.monotonic() - monitor.started), "Trying int8", INT8_SECONDS)
+                keeper.try_int8(keeper.best)
+    if crew.rank:
+        return Trained(job.output, 0, {})
     if not trainer.steps:
         raise CancelledError
 

@@ -4,11 +4,12 @@ import copy
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from statistics import fmean
-from typing import Any, Protocol
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -17,6 +18,8 @@ from ...jobs import CancelledError, EngineError, Metrics, ModelError
 from ...models.network import Losses, Network, Tensors
 from .. import devices
 from ..monitor import Monitor
+from . import feeding
+from .feeding import Sampler
 from .team import Team
 
 #: On a CPU they run side by side on half the cores each, since small operations spread poorly over all of them.
@@ -27,20 +30,12 @@ CHECKS = (0.15, 0.35, 0.55, 0.7, 0.85)
 CHECKING_SHARE = 0.05
 MAX_SECONDS_BETWEEN_CHECKS = 120
 SECONDS_BETWEEN_METRICS = 5
+MAX_FEEDERS = 6
 
 #: Scores the averaged weights.
 type Check = Callable[[Network], dict[str, float]]
 #: The members of a model file from which a stopped run resumes.
 STATE = {name: f"resume/{name}.safetensors" for name in ("weights", "exp_avg", "exp_avg_sq")}
-
-
-class Sampler(Protocol):
-    def draw(self) -> Any:
-        """Choose a batch. This alone uses the random generator, and runs on the loop's own thread."""
-
-    def batch(self, crops: Any, /) -> Tensors: ...
-
-    def remember(self, crops: Any, difficulty: torch.Tensor, /) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -73,6 +68,15 @@ class Trainer:
         self._losses: dict[str, list[float]] = defaultdict(list)
         self._move(team.device)
 
+    def describe(self, architecture: str, pictures: int) -> str:
+        return (
+            f"Training {architecture} on {self._network.device.type} in "
+            f"{'bf16' if devices.uses_bf16(self._network) else 'float32'}, {pictures} pictures a step"
+            + f", in {self._team.size} processes" * (self._team.size > 1)
+            + f", from step {self.steps}" * bool(self.steps)
+            + "."
+        )
+
     def state(self) -> dict[str, bytes]:
         """What `restore` needs beside the averaged weights."""
         tensors = {"weights": {"steps": torch.tensor(self.steps), "share": torch.tensor(self.share)}}
@@ -94,13 +98,22 @@ class Trainer:
         """Train, calling `check` now and then and at the end."""
         cores = torch.get_num_threads()
         at_once = min(self._batches, BATCHES_A_STEP, cores)
-        torch.set_num_threads(cores // at_once)
+        on_cpu = self._network.device.type == "cpu"
+        self._workers = at_once if on_cpu else min(cores, MAX_FEEDERS)
+        torch.set_num_threads(cores // self._workers)
         try:
-            with ThreadPoolExecutor(at_once, initializer=torch.set_flush_denormal, initargs=(True,)) as threads:
+            with ThreadPoolExecutor(self._workers, initializer=torch.set_flush_denormal, initargs=(True,)) as threads:
                 self._threads = threads
                 self._run(budget, check)
         finally:
             torch.set_num_threads(cores)
+
+    def _check(self, check: Check) -> None:
+        """The first process alone scores and saves. A cancel waits for the next step, where all agree on it."""
+        try:
+            self._report({} if self._team.rank else check(self.average))
+        except CancelledError:
+            self._report({})
 
     def _run(self, budget: Budget, check: Check) -> None:
         begun = reported = checked = time.monotonic()
@@ -126,7 +139,7 @@ class Trainer:
 
             due = (upcoming and share >= upcoming[0]) or now - checked > MAX_SECONDS_BETWEEN_CHECKS
             if due and checking <= CHECKING_SHARE * (now - begun):
-                self._report(check(self.average))
+                self._check(check)
                 reported = checked = time.monotonic()
                 check_seconds = checked - now
                 checking += check_seconds
@@ -134,9 +147,11 @@ class Trainer:
                 self._report({})
                 reported = now
             upcoming = [moment for moment in upcoming if moment > share]
-        self._report(check(self.average))
+        self._check(check)
+        self._monitor.check()
 
     def _move(self, device: torch.device) -> None:
+        self._fed: Iterator[tuple[Any, Tensors]] | None = None
         self._network.zero_grad()
         self._network.to(device).train()
         self.average.to(device)
@@ -154,12 +169,11 @@ class Trainer:
         rate = min(1, share / WARM_UP + 0.02, by_steps) * (0.02 + 0.49 * (1 + math.cos(math.pi * share)))
         for group in self._optimiser.param_groups:
             group["lr"] = rate * group["share"] * self._network.learning_rate
-        draws = [self._sampler.draw() for _ in range(self._batches)]
         device = self._network.device
         try:
             results, total = [], list[torch.Tensor]()
-            for losses, gradients in (self._threads.map if device.type == "cpu" else map)(self._gradients, draws):
-                results.append(losses)
+            for crops, losses, gradients in self._each_batch(device):
+                results.append((crops, losses))
                 total = list(torch._foreach_add(total, gradients)) if total else gradients
             for parameter, gradient in zip(self._parameters, self._team.mean(total), strict=True):
                 parameter.grad = gradient
@@ -176,15 +190,22 @@ class Trainer:
         self.steps += 1
         # An average over roughly the last tenth of the steps so far.
         torch._foreach_lerp_(self._averaged, self._current, max(0.002, 10 / (9 + self.steps)))
-        for crops, losses in zip(draws, results, strict=True):
+        for crops, losses in results:
             if losses.difficulty is not None and share > 0.1:
                 self._sampler.remember(crops, losses.difficulty)
             for name, value in losses.terms.items():
                 self._losses[name].append(value.item())
 
-    def _gradients(self, crops: object) -> tuple[Losses, list[torch.Tensor]]:
+    def _each_batch(self, device: torch.device) -> Iterator[tuple[Any, Losses, list[torch.Tensor]]]:
+        if device.type == "cpu":
+            draws = [self._sampler.draw() for _ in range(self._batches)]
+            return self._threads.map(lambda crops: (crops, *self._gradients(self._sampler.batch(crops))), draws)
+        self._fed = self._fed or feeding.ahead(self._sampler, device, self._threads, self._workers + 1)
+        return ((crops, *self._gradients(batch)) for crops, batch in islice(self._fed, self._batches))
+
+    def _gradients(self, batch: Tensors) -> tuple[Losses, list[torch.Tensor]]:
         with devices.autocast(self._network):
-            losses = self._network.losses(self._sampler.batch(crops).to(self._network.device))
+            losses = self._network.losses(batch)
         total = torch.stack(list(losses.terms.values())).sum()
         gradients = torch.autograd.grad(total, self._parameters, materialize_grads=True)
         # The fused optimiser needs each gradient laid out as its parameter is.

@@ -24,7 +24,7 @@ class Sampler:
     def __init__(self, pool: Pool, kind: type[Batch], augmentation: Augmentation, rng: np.random.Generator) -> None:
         self._pool, self._kind, self._augmentation, self._rng = pool, kind, augmentation, rng
         self._hard: list[tuple[float, Patch, Array]] = []
-        self._drawn = 0
+        self._drawn, self.size = 0, BATCH_SIZE
         self._index()
         if not len(self._points):
             raise LabelError(
@@ -36,8 +36,8 @@ class Sampler:
         """Where the crops of one batch lie."""
         if self._pool.refresh():
             self._index()
-        self._drawn += BATCH_SIZE
-        places = [(*self._place(), rng) for rng in self._rng.spawn(BATCH_SIZE)]
+        self._drawn += self.size
+        places = [(*self._place(), rng) for rng in self._rng.spawn(self.size)]
         epochs = self._drawn / self.examples
         return [(patch, self._augmentation.view(centre, epochs, rng)) for patch, centre, rng in places]
 

@@ -115,10 +115,7 @@ def _places(labelled: Sequence[Labelled]) -> list[list[int]]:
     first, second = shapely.STRtree(outlines).query(outlines, "intersects")
     shared = shapely.area(shapely.intersection(outlines[first], outlines[second]))
     real = shared > 1e-4 * shapely.area(outlines[first])
-    group = np.arange(len(labelled))
-    for one, other in zip(first[real], second[real], strict=True):
-        group[group == group[other]] = group[one]
-    return [np.flatnonzero(group == name).tolist() for name in np.unique(group)]
+    return boxes.connected(len(labelled), first[real], second[real])
 
 
 def _blocks(place: dict[int, Labelled], size: float) -> list[dict[int, shapely.Geometry]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import diffusers
 import torch
+from diffusers.models.attention_processor import AttnProcessor
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
@@ -99,6 +100,9 @@ class Small(FlowSat):
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
         super().__init__(card, pretrained)
         self.codec = Patches(card.generating.shape.in_channels)
+        for block in self.transformer.transformer_blocks:
+            # With so few tokens of text, plain matrix products are quicker than the fused kernel.
+            block.attn2.set_processor(AttnProcessor())
         for layer in (self.transformer.proj_out, *(one.attn2.to_out[0] for one in self.transformer.transformer_blocks)):
             nn.init.zeros_(layer.weight)
             nn.init.zeros_(layer.bias)

@@ -74,7 +74,8 @@ def test_each_trains_continues_and_detects_through_the_same_jobs(drawn, tmp_path
     after.inherit(before, {1: 0})
     assert size(after) > size(before)
     for (_, old), (_, new) in zip(before.output.named_parameters(), after.output.named_parameters(), strict=True):
-        groups, lead = before.output_groups, before.leading_outputs
+        lead = before.leading_outputs
+        groups = len(old) // (lead + 1)
         assert torch.equal(old.reshape(groups, lead + 1, -1)[:, -1], new.reshape(groups, lead + 2, -1)[:, -1])
 
     found = orthoscout.detect(drawn[0], first, output=tmp_path / "found.gpkg", confidence=0)

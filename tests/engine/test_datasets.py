@@ -157,7 +157,7 @@ def test_declared_splits_are_kept_and_test_images_stay_unseen(tmp_path):
             tmp_path / part / "_annotations.csv",
             "filename,class,xmin,ymin,xmax,ymax\n" + "".join(f"a.png,x,{n},0,{n + 9},9\n" for n in range(0, 60, 10)),
         )
-    items, _, _ = objects.load(jobs.TrainDetector(dataset=str(tmp_path), output=""), None, Monitor())
+    items = objects.load(jobs.TrainDetector(dataset=str(tmp_path), output=""), None, Monitor()).items
     held_out = split(items, 1, np.random.default_rng(0)).held_out
     assert [(item.split, ground.area) for item, ground in zip(items, held_out, strict=True)] == [
         ("train", 0),
@@ -166,7 +166,8 @@ def test_declared_splits_are_kept_and_test_images_stay_unseen(tmp_path):
 
 
 def test_real_points_beside_rasters():
-    items, _, points = objects.load(jobs.TrainDetector(dataset=str(real("trees") / "val"), output=""), None, Monitor())
+    loaded = objects.load(jobs.TrainDetector(dataset=str(real("trees") / "val"), output=""), None, Monitor())
+    items, points = loaded.items, loaded.points
     assert (len(items), points, tuple(items[0].scene.bands)) == (43, True, ("red", "green", "blue", "nir"))
     assert sum(len(item.shapes) for item in items) == pytest.approx(2070, abs=5)
 

@@ -23,8 +23,8 @@ def load(tmp_path):
             options["inputs"] = tuple(jobs.Raster(str(save_raster(tmp_path / name, IMAGE))) for name in rasters)
             options["labels"] = jobs.Vector(str(save_layer(tmp_path / "labels.gpkg", rows, **layer or {})))
         events = []
-        items, names, _ = objects.load(jobs.TrainDetector(output="", **options), None, Monitor(events.append))
-        return items, names, "\n".join(event.text for event in events)
+        loaded = objects.load(jobs.TrainDetector(output="", **options), None, Monitor(events.append))
+        return loaded.items, loaded.names, "\n".join(event.text for event in events)
 
     return run
 

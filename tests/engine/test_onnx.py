@@ -82,7 +82,7 @@ def test_ultralytics_semantic_maps_give_its_own_classes(exported, tmp_path):
     result = orthoscout.segment(exported / "tile.tif", exported / "semantic.onnx", output_raster=tmp_path / "map.tif")
     own = np.load(exported / "semantic.npz")["classes"]
     assert (result.classes, len(np.unique(own))) == (("car, parked", "Öltank"), 3)
-    with rasterio.open(result.raster) as file:
+    with rasterio.open(result.rasters[0]) as file:
         assert np.mean(file.read(1) == own) > 0.999
     with pytest.raises(jobs.ModelError, match="is a model for Segment"):
         orthoscout.detect(exported / "tile.tif", exported / "semantic.onnx", output=tmp_path / "out.gpkg")
@@ -262,7 +262,7 @@ def test_onnx_runtime_alone_reproduces_our_results(model, tmp_path, monkeypatch)
     assert 0.02 < theirs.mean() < 0.98
     for one in ("wheat", tmp_path / "segmenter.onnx"):
         with rasterio.open(
-            orthoscout.segment(bare, one, output_raster=tmp_path / "map.tif", overwrite=True).raster
+            orthoscout.segment(bare, one, output_raster=tmp_path / "map.tif", overwrite=True).rasters[0]
         ) as file:
             assert np.mean(file.read(1) == theirs) > 0.995
     assert b"site-packages" not in (tmp_path / "detector.onnx").read_bytes()

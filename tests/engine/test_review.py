@@ -23,7 +23,7 @@ def test_accepted_is_an_object_rejected_is_background_and_the_rest_is_unknown(ra
     words = ["accepted"] * 5 + ["Added", "rejected", None]
     reviewed = save_layer(tmp_path / "reviewed.gpkg", OBJECTS[:8], review=words)
     job = jobs.TrainDetector(inputs=(jobs.Raster(str(raster)),), reviewed=(jobs.Vector(str(reviewed)),), output="")
-    [marked] = objects.load(job, None, Monitor()).labelled
+    [marked] = objects.load(job, None, Monitor()).items
     assert sorted(map(tuple, shapely.bounds(marked.shapes))) == sorted(box for _, box in OBJECTS[:6])
     rejected, unreviewed, far = (shapely.box(*OBJECTS[index][1]) for index in (6, 7, -1))
     assert marked.known.covers(rejected) and marked.rejected.tolist() == [list(rejected.centroid.coords[0])]

@@ -5,6 +5,7 @@ import re
 import threading
 from pathlib import Path
 
+import distributed
 import numpy as np
 import painting
 import pytest
@@ -66,7 +67,7 @@ def segment(crops, tmp_path):
     def run(raster, **options):
         files = {"output": tmp_path / "fields.gpkg", "output_raster": tmp_path / "classes.tif"}
         result = orthoscout.segment(raster, crops, **files, overwrite=True, **options)
-        return result, classes_of(result.raster), read_layer(result.output)
+        return result, classes_of(result.rasters[0]), read_layer(result.output)
 
     return run
 
@@ -89,11 +90,26 @@ def test_raster_polygons_and_hectares_match_the_painted_fields(segment, tmp_path
         assert row.area_ha == pytest.approx((classes == value).sum() * HECTARES_A_PIXEL, rel=1e-4)
         assert row.area_ha == pytest.approx(layer["area_m2"][layer["class"] == row.class_name].sum() / 1e4)
         assert row.masked_ha == pytest.approx(20_000 * HECTARES_A_PIXEL, rel=1e-3)
-    with rasterio.open(result.raster) as file, rasterio.open(tmp_path / "p.tif") as odds:
+    with rasterio.open(result.rasters[0]) as file, rasterio.open(tmp_path / "p.tif") as odds:
         assert (file.transform, file.nodata, file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"]) == (GRID, 255, "COG")
         assert (file.tags(1)["CLASS_1"], file.colormap(1)[1]) == ("wheat", (255, 212, 0, 255))
         assert odds.descriptions == ("wheat", "corn")
         assert (odds.read(1)[expected == 1] * odds.scales[0]).mean() > 0.8
+
+
+def test_neighbours_make_one_map_and_a_far_raster_another_on_one_machine_or_a_cluster(crops, segment, tmp_path):
+    _, classes, layer = segment(satellite(tmp_path / "whole.tif", IMAGE))
+    (folder := tmp_path / "parts").mkdir()
+    for name, left, right, shift in (("a", 0, 510, 0), ("b", 510, 1100, 510), ("far", 0, 90, 5000)):
+        satellite(folder / f"{name}.tif", IMAGE[:, :, left:right], transform=GRID @ Affine.translation(shift, 0))
+    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        for scheduler in (None, cluster.scheduler_address):
+            files = {"output": tmp_path / "both.gpkg", "output_raster": folder / "map.tif", "overwrite": True}
+            result = orthoscout.segment(folder, crops, scheduler=scheduler, **files)
+            assert [Path(one).name for one in result.rasters] == ["map_a.tif", "map_far.tif"]
+            assert (classes_of(result.rasters[0]) == classes).all()
+            found = read_layer(result.output)
+            assert sorted(found["area_m2"][found["source"] != "far.tif"]) == sorted(layer["area_m2"])
 
 
 def test_report_says_how_good_the_model_is(crops):

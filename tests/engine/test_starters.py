@@ -38,7 +38,9 @@ def test_a_turbine_is_found(tmp_path):
 def test_wheat_maps_its_own_date_and_can_be_trained_on(tmp_path):
     scene, labels = real("wheat") / "lc8_2015245_val.tif", real("wheat") / "cdl_2015_val.tif"
     mapped = orthoscout.segment(scene, "wheat", output_raster=tmp_path / "wheat.tif")
-    score = orthoscout.evaluate(input_raster=mapped.raster, reference_raster=labels, classes="wheat=22,23,24").scores[0]
+    score = orthoscout.evaluate(
+        input_raster=mapped.rasters[0], reference_raster=labels, classes="wheat=22,23,24"
+    ).scores[0]
     assert score.iou == pytest.approx(model_file.read(model_file.locate("wheat")).scores["iou"], abs=0.01)
     settings = {"classes": "wheat=22,23,24", "start_from": "wheat", "epochs": 1, "output": tmp_path / "m"}
     assert orthoscout.train_segmenter(scene, label_raster=labels, **settings).scores["iou"] > 0.35

@@ -7,6 +7,7 @@ from pathlib import Path
 import painting
 import pytest
 from layers import Feedback, objects_of, raster_layer, run, scratch_layer
+from osgeo import gdal
 from painting import CRS, NORTH, WEST, assert_same
 from qgis.core import (
     QgsApplication,
@@ -161,3 +162,10 @@ def test_model_chooser_offers_the_latest_model_and_takes_any_file(model, raster)
 
 def test_the_reference_page_is_that_of_todays_algorithms():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.text(), "Run ./run docs"
+
+
+def test_a_folder_needs_no_layer(model, tmp_path):
+    raster_layer(tmp_path / "a.tif", IMAGE[:, :, :300])
+    whole = raster_layer(tmp_path / ".hidden.tif", IMAGE).source()
+    gdal.Translate(str(tmp_path / "b.tif"), whole, srcWin=(250, 0, 290, 450))
+    assert_same(objects_of(run("detect", FOLDER=str(tmp_path), MODEL=model, OUTPUT="memory:")["OUTPUT"]), OBJECTS, 1.5)

@@ -70,7 +70,11 @@ def test_a_half_made_engine_is_rebuilt_then_repaired_offline_and_removed(model, 
 def test_downloads_go_through_qgiss_proxy_and_its_password_stays_out_of_errors(home, proxy, monkeypatch):
     listener, use_proxy = proxy
     use_proxy()
-    for name, value in {"PIP_INDEX_URL": "http://index.invalid/", "PIP_RETRIES": "0", "PIP_TIMEOUT": "1"}.items():
+    for name, value in {
+        "PIP_INDEX_URL": "http://index.invalid/",
+        "PIP_RETRIES": "0",
+        "PIP_DEFAULT_TIMEOUT": "1",
+    }.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     for name in ("PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "no_proxy", "NO_PROXY"):
@@ -78,6 +82,7 @@ def test_downloads_go_through_qgiss_proxy_and_its_password_stays_out_of_errors(h
     with pytest.raises(QgsProcessingException, match="Setting up the engine failed") as error:
         run("setupengine")
     listener.settimeout(1)
+    print(error.value)
     request = listener.accept()[0].recv(4096)
     assert request.startswith(b"GET http://index.invalid/uv/") and b"bWU6aHVudGVyMg==" in request
     assert "hunter2" not in str(error.value)

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
-from ....jobs import LabelError
+from ....jobs import RASTER_FILE, LabelError
 from ...monitor import Monitor
-from ..layers import RASTER_FILE
 from .sample import Sample, folder_split, split_in
 
 IMAGE_FOLDER = re.compile("image|img", re.IGNORECASE)

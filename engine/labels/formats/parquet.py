@@ -8,9 +8,8 @@ from typing import Any
 lazy import pyarrow
 lazy import pyarrow.parquet
 
-from ....jobs import LabelError, field_text
+from ....jobs import RASTER_FILE, LabelError, field_text
 from ...outputs import safe_name
-from ..layers import RASTER_FILE
 from .coco import sized_box
 from .folder import Folder
 from .sample import Label, Sample, at

@@ -10,7 +10,7 @@ from ... import boxes
 from ...boxes import Objects
 from ...imagery.reader import Pixels
 from ...prediction import merging
-from ...prediction.detect import Detector
+from ...prediction.detect import in_window
 from ...prediction.runtime import Runtime
 from ...prediction.tiler import Tile
 from ...reports import objects as reports
@@ -32,10 +32,8 @@ class ObjectValidation(Validation[list[Objects]]):
         """What `runtime` finds on each piece of ground, down to a low score."""
 
         def work(ground: Ground, tile: Tile, pixels: Pixels) -> Objects:
-            source = ground.source
-            return Detector(runtime, self.card, source.labelled.scene, source.series.scaling, LOWEST_SCORE)(
-                tile, pixels
-            )
+            image, imaged = ground.source.series.scaling(pixels), ground.source.labelled.scene.footprint.bounds
+            return in_window(runtime, self.card, tile, image, pixels.valid, imaged, LOWEST_SCORE)
 
         return [merging.suppress(Objects.join(parts), self.card) for parts in self.each_window(work, runtime.threads)]
 

@@ -62,11 +62,7 @@ class Keeper:
         return {"loss": fmean(losses)} if losses else {}
 
     def check(self, network: Network) -> dict[str, float]:
-        try:
-            scores = self.score(network)
-        except CancelledError:
-            # The loop stops at its next step, together with any other processes.
-            return {}
+        scores = self.score(network)
         self._lowest = min(self._lowest, loss := scores.get("loss", 0))
         if loss <= TOLERANCE * self._lowest:
             self.card, self.members = replace(self.card, scores=scores), pipelines.members(self._pipeline, network)
@@ -93,24 +89,16 @@ def fit(job: TrainGenerator, plan: Plan, start: Card | None, monitor: Monitor) -
             trainer.restore(_stopped_run(job.start_from))
         keeper = Keeper(pipeline, sampler, trainer, recovery := fitting.recovery_file(job), monitor)
         previous = keeper.score(trainer.average) if start else {}
-        precision = "bf16" if devices.uses_bf16(network) else "float32"
         each_step = size * job.accumulate * crew.size
-        monitor.log(
-            f"Training {plan.card.architecture} on {crew.device.type} in {precision}, {each_step} pictures a step"
-            + f", in {crew.size} processes" * (crew.size > 1)
-            + f", from step {trainer.steps}" * job.resume
-            + "."
-        )
+        monitor.log(trainer.describe(plan.card.architecture, each_step))
         reserve = min(REPORT_SECONDS, 6 * job.minutes) if job.report else 1
         deadline = max(monitor.started + job.minutes * 60 - reserve, time.monotonic() + fitting.MIN_TRAINING_SECONDS)
         pictures = sum(patch.valid.size for patch in plan.training) / pipeline.side**2
         steps = job.epochs and math.ceil(job.epochs * pictures / each_step)
         stopped = True
         with suppress(CancelledError), memory.recycled():
-            trainer.run(
-                Budget(monitor.started, deadline, reserve, steps), (lambda _: {}) if crew.rank else keeper.check
-            )
-            stopped = monitor.cancel.is_set()
+            trainer.run(Budget(monitor.started, deadline, reserve, steps), keeper.check)
+            stopped = False
     if crew.rank:
         return Trained(job.output, 0, {})
     if not trainer.steps:
