@@ -21,7 +21,7 @@ RUNS = {
     "scout": (6, ""),
     "yolov5n": (6, ""),
     "yolov5s": (6, ""),
-    "yolov1-7": (6, "mAP50 0.1176"),
+    "yolov1-7": (10, "mAP50 0.1176"),
     "yolov1-14": (6, "mAP50 0.1176"),
     "prithvi-frcnn": (15, "mAP50 0.6, with hits scored above 0.5"),
 }
@@ -34,16 +34,13 @@ def train(name: str, minutes: float, *arguments: object) -> Path:
 
 
 def nwpu_scores(model: Path, oriented: bool = False, **options: object) -> tuple[list[Score], dict[str, float]]:
-    """On val: overall and then for each class, and the speed and the hits' scores."""
+    """On val: overall and then for each class, and the hits' scores and the file's size."""
     images = sorted((NWPU / "val").rglob("*.jpg"))
     truth = api.import_labels(NWPU / "val", boxes_only=not oriented, output=WORK / "truth.gpkg", overwrite=True).output
-    open_data.detected(model, images[:1])
-    started = time.perf_counter()
     found = open_data.detected(model, images, confidence=0.02)
-    speed = len(images) / (time.perf_counter() - started)
     scores = api.evaluate(found, truth, output=WORK / "matches.gpkg", overwrite=True, **options).scores
     outcomes, confidences = pyogrio.raw.read(WORK / "matches.gpkg", columns=["outcome", "score"])[3]
-    more = {"images a second": speed, "share of hits above 0.5": (confidences[outcomes == "hit"] > 0.5).mean()}
+    more = {"share of hits above 0.5": (confidences[outcomes == "hit"] > 0.5).mean()}
     return list(scores), more | {"MB": model.stat().st_size / 1e6}
 
 
@@ -72,6 +69,22 @@ for architecture in RUNS:
 
 
 @benchmark
+def architecture_speed() -> None:
+    """Each architecture's warm `detect` on 13 Mpx at the raster's own resolution. Speed needs no training."""
+    raster = aircraft.mosaic(2, 1)[0]
+    drawn = dict(list(aircraft.scenes("train").items())[:1])
+    for name in RUNS:
+        backbone = ["--backbone", BACKBONES[name]] if name in BACKBONES else []
+        settings = "--labels", aircraft.layer("one", drawn), "--pixel-size", 0.5, "--architecture", name, *backbone
+        call = {"output": WORK / "found.gpkg", "overwrite": True, "resolution": 0.5, "confidence": 0.99}
+        model = train("untrained", 0.1, *drawn, *settings)
+        api.detect(raster, model, extent=(500_000, 3_999_900, 500_100, 4_000_000), **call)
+        started = time.perf_counter()
+        api.detect(raster, model, **call)
+        report(name, {"Mpx a second": 2 * aircraft.SIDE_PX**2 / 1e6 / (time.perf_counter() - started)})
+
+
+@benchmark
 def aircraft_yolov5n() -> None:
     """yolov5n on all of aircraft/train."""
     data = "--dataset", DATA / "aircraft/train", "--classes", aircraft.MERGED, "--pixel-size", aircraft.PIXEL_M
@@ -95,4 +108,5 @@ def overfit() -> None:
     for name, boxes in (("scout", "oriented"), *((name, "upright") for name in RUNS)):
         settings = {"architecture": name, "backbone": BACKBONES.get(name), "boxes": boxes}
         job = TrainDetector(dataset=str(NWPU / "train"), output="", **settings)
-        report(f"{name}, {boxes}, eight images", {"AP50": overfitting.ap50(job, 200)}, "0.9")
+        score, steps = overfitting.ap50(job, 240, 0.9)
+        report(f"{name}, {boxes}, eight images", {"AP50": score, "steps": steps}, "0.9")

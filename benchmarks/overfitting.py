@@ -15,11 +15,12 @@ from ..engine.training.detector.job import prepare
 from ..engine.training.pool import Pool
 from ..engine.training.sampler import Sampler
 from ..jobs import TrainDetector
-from ..models.network import BoxBatch
+from ..models.card import Card
+from ..models.network import BoxBatch, Network
 
 
-def ap50(job: TrainDetector, steps: int, images: int = 8) -> float:
-    """The images are crops from the job's own sampler."""
+def ap50(job: TrainDetector, steps: int, enough: float, images: int = 8) -> tuple[float, int]:
+    """With the steps that it took. The images are crops from the job's own sampler."""
     rng, monitor = np.random.default_rng(0), Monitor()
     task = prepare(job, None, rng, monitor)
     side = task.augmentation.crop_px
@@ -34,7 +35,7 @@ def ap50(job: TrainDetector, steps: int, images: int = 8) -> float:
     optimiser = torch.optim.AdamW(network.parameter_groups(), fused=True)
     rates = [group["share"] * network.learning_rate for group in optimiser.param_groups]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, steps, pct_start=0.1, cycle_momentum=False)
-    for _ in range(steps):
+    for step in range(1, steps + 1):
         with devices.autocast(network):
             losses = network.losses(batch.to(network.device))
         optimiser.zero_grad()
@@ -42,7 +43,14 @@ def ap50(job: TrainDetector, steps: int, images: int = 8) -> float:
         torch.nn.utils.clip_grad_norm_(network.parameters(), 5)
         optimiser.step()
         schedule.step()
+        if not step % 20 and (score := _score(network, batch, card)) >= enough:
+            break
+        network.train()
+    return score, step
 
+
+def _score(network: Network, batch: BoxBatch, card: Card) -> float:
+    side = batch.images.shape[-1]
     with torch.no_grad():
         outputs = [output.cpu().numpy() for output in network.eval()(batch.images.to(network.device))]
     pairs = []
