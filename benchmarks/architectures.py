@@ -11,7 +11,7 @@ from ..jobs import Score, TrainDetector
 from ..models import card as model_file
 from ..tools.places import DATA
 from . import aircraft, open_data, overfitting
-from .harness import WORK, benchmark, cli, report, run
+from .harness import WORK, benchmark, cli, report, run, wanted
 
 NWPU = DATA / "nwpu"
 #: Backbones that the test environment can download.
@@ -106,6 +106,8 @@ def oriented() -> None:
 def overfit() -> None:
     """Each architecture on eight images of NWPU."""
     for name, boxes in (("scout", "oriented"), *((name, "upright") for name in RUNS)):
+        if not wanted(name):
+            continue
         settings = {"architecture": name, "backbone": BACKBONES.get(name), "boxes": boxes}
         job = TrainDetector(dataset=str(NWPU / "train"), output="", **settings)
         score, steps = overfitting.ap50(job, 240, 0.9)

@@ -11,16 +11,19 @@ from rasterio.windows import Window
 from ..engine import api, boxes
 from ..engine.boxes import Objects
 from ..engine.scoring.detections import Matches
-from . import aircraft, detection_accuracy
-from .harness import WORK, benchmark, report, run, toolbox
+from ..tools.places import DATA
+from . import aircraft
+from .harness import WORK, benchmark, cli, report, run, toolbox
 
 OUTPUT = WORK / "found.gpkg"
 
 
 def model() -> Path:
-    if not detection_accuracy.MODEL.exists():
-        detection_accuracy.aircraft_all()
-    return detection_accuracy.MODEL
+    """Trained on aircraft with default settings."""
+    if not (path := WORK / "default.orthoscout").exists():
+        data = "--dataset", DATA / "aircraft/train", "--classes", aircraft.MERGED, "--pixel-size", aircraft.PIXEL_M
+        run(cli("traindetector", *data, "-o", path))
+    return path
 
 
 @benchmark

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -93,6 +94,11 @@ def ratio(what: str, theirs: Sequence[float], ours: Sequence[float], target: str
     each = [other / own for other, own in zip(theirs, ours, strict=True)]
     spread = f" ({min(each):.2f} to {max(each):.2f})" * (len(each) > 1)
     report(what, f"{statistics.median(each):.2f} times{spread}", target)
+
+
+def wanted(case: str) -> bool:
+    """The pattern in ONLY picks cases within a benchmark."""
+    return bool(re.search(os.environ.get("ONLY", ""), case))
 
 
 def report(what: str, measured: str | Mapping[str, float], target: str = "") -> None:

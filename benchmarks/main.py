@@ -4,10 +4,27 @@ import argparse
 import os
 import re
 import sys
+from importlib import import_module
 from pathlib import Path
 
 from ..tools.places import DATA
 from .harness import BENCHMARKS
+
+#: Importing each registers its benchmarks.
+MODULES = (
+    "detection_accuracy",
+    "segmentation",
+    "architectures",
+    "scores_and_data",
+    "desktop",
+    "generation",
+    "detection_speed",
+    "races",
+    "scale",
+    "survey",
+)
+for module in MODULES:
+    import_module(f".{module}", __package__)
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ def ap50(job: TrainDetector, steps: int, enough: float, images: int = 8) -> tupl
     pool = Pool(task.sources, card, side, rng)
     pool.fill(lambda: len(pool.patches) > 30)
     sampler = Sampler(pool, BoxBatch, task.augmentation, rng)
-    crops = [crop for _ in range(8) for crop in sampler.draw() if (sampler.batch([crop]).classes >= 0).any()]
+    crops = [crop for _ in range(8) for crop in sampler.draw() if _suits(sampler.batch([crop]), card)]
     network = starting.network(job, card, None, task.sides, monitor).to(devices.choose(job.device, monitor))
     batch = sampler.batch(crops[:images])
 
@@ -47,6 +47,12 @@ def ap50(job: TrainDetector, steps: int, enough: float, images: int = 8) -> tupl
             break
         network.train()
     return score, step
+
+
+def _suits(batch: BoxBatch, card: Card) -> bool:
+    """It has objects, and for YOLOv1 no two in one cell, since a cell can give only one."""
+    cells = (boxes.centres(batch.boxes[batch.classes >= 0].numpy()) // 64).tolist()
+    return bool(cells) and not (card.architecture.startswith("yolov1") and len(set(map(tuple, cells))) < len(cells))
 
 
 def _score(network: Network, batch: BoxBatch, card: Card) -> float:

@@ -1,8 +1,6 @@
 """Every algorithm through every interface, on small and large inputs, beside its floor."""
 
 import json
-import os
-import re
 import shutil
 import sys
 import time
@@ -22,7 +20,7 @@ from ..models import card as model_file
 from ..tools.places import DATA, ROOT
 from . import cover, detection_speed, segmentation
 from . import survey_inputs as inputs
-from .harness import WORK, benchmark, cli, in_python, qgis_process, report, run, toolbox
+from .harness import WORK, benchmark, cli, in_python, qgis_process, report, run, toolbox, wanted
 
 OUTPUT = WORK / "survey-output"
 FUNCTIONS = {name.replace("_", ""): name for name in vars(api)}
@@ -184,5 +182,4 @@ INTERFACES = "Python", "toolbox", "command line", "qgis_process"
 @benchmark
 def survey() -> None:
     """Each algorithm that isn't bounded by MINUTES, through all four interfaces."""
-    only = os.environ.get("ONLY", "")
-    _survey([case for case in cases() if re.search(only, f"{case.algorithm}, {case.title}")])
+    _survey([case for case in cases() if wanted(f"{case.algorithm}, {case.title}")])

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -111,7 +112,7 @@ def _read(
 ) -> list[Patch]:
     scene, found = source.scene, []
     # Cloud is something to learn here, so it isn't masked.
-    with Reader(replace(scene, quality={})) as everything, Reader(scene) as clear:
+    with Reader(replace(scene, quality={})) as everything, Reader(scene) if scene.quality else nullcontext() as clear:
         for window in windows:
             monitor.check()
             pixels, to_map = everything.read(grid, window), grid.of_window(window)
@@ -133,7 +134,7 @@ def _read(
                 near = source.labels[shapely.intersects(shapely.envelope(source.labels.shapes), outline)]
                 labels = shapely.make_valid(boxes.moved(~to_map, near.shapes)), near.names
             image = np.broadcast_to(pixels.values, (3, *window.shape)).transpose(1, 2, 0).copy()
-            cloudy = valid & ~clear.read(grid, window).valid if scene.quality else None
+            cloudy = valid & ~clear.read(grid, window).valid if clear else None
             zoom = 1 if resolution else min(MAX_ZOOM, min(window.shape) / side)
             found.append(Patch(image, valid, cloudy, stated, labels, corner, zoom))
     return found

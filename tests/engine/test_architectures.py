@@ -51,11 +51,11 @@ def test_anchors_are_refitted_only_when_the_usual_ones_miss():
     assert (model.anchors.view(-1, 2) - torch.tensor((130.0, 3.0))).abs().amax(1).min() < 1
 
 
-@pytest.mark.parametrize(("name", "steps"), [("yolov5n", 110), ("yolov1-14", 45), ("prithvi-frcnn", 45)])
-def test_targets_loss_and_decoder_agree(drawn, name, steps):
+@pytest.mark.parametrize("name", ["yolov5n", "yolov1-7", "yolov1-14", "prithvi-frcnn"])
+def test_targets_loss_and_decoder_agree(drawn, name):
     labelled = {"inputs": (jobs.Raster(str(drawn[0])),), "labels": jobs.Vector(str(drawn[1]))}
     job = jobs.TrainDetector(**labelled, output="", architecture=name, backbone=SERVED[name])
-    assert overfitting.ap50(job, steps, images=2) >= 0.9
+    assert overfitting.ap50(job, 120, 0.9, images=1 if "v1" in name else 2)[0] >= 0.9
 
 
 @pytest.mark.parametrize("name", ["yolov5n", "yolov1-7", "prithvi-frcnn"])

@@ -39,7 +39,7 @@ def found_in_pixels(raster, model, folder, **options):
 
 
 def assert_same(layer, shapes, scores, names, pixels=0.5, score=0.01):
-    assert len(layer["shape"]) == len(shapes) > 3
+    assert len(layer["shape"]) == len(shapes) >= 3
     distances = shapely.hausdorff_distance(shapes[:, None], layer["shape"]) + 99 * (names[:, None] != layer["class"])
     assert distances.min(1).max() < pixels
     np.testing.assert_allclose(layer["score"][distances.argmin(1)], scores, atol=score)

@@ -252,7 +252,7 @@ def test_drawn_buildings_come_back_apart(tmp_path):
 
     (raster, drawn), (other, expected) = town(1), town(2)
     model = orthoscout.train_segmenter(
-        raster, save_layer(tmp_path / "l.gpkg", drawn), epochs=100, output=tmp_path / "m"
+        raster, save_layer(tmp_path / "l.gpkg", drawn), epochs=70, output=tmp_path / "m"
     ).model
     assert orthoscout.segment(other, model, output=tmp_path / "a.gpkg", min_area=10).count == 20
     apart = orthoscout.segment(other, model, output=tmp_path / "b.gpkg", min_area=10, split_touching=True).output

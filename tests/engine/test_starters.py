@@ -13,7 +13,7 @@ from orthoscout.models import card as model_file
 
 
 def test_they_are_small_and_say_what_they_know():
-    files = sorted(model_file.STARTERS.iterdir())
+    files = sorted(model_file.STARTERS.glob("*.orthoscout"))
     assert [file.stem for file in files] == ["urban-trees", "wheat", "wind-turbines"]
     assert sum(file.stat().st_size for file in files) < 20e6
     for card in map(model_file.read, files):

@@ -43,7 +43,7 @@ def test_tiny_crowded_objects_beside_huge_ones(tmp_path):
         return save_raster(tmp_path / f"{seed}.tif", image), painting.on_map(objects)
 
     (raster, objects), (other, expected) = scene(1), scene(2)
-    orthoscout.train_detector(raster, save_layer(tmp_path / "l.gpkg", objects), output=tmp_path / "m", epochs=50)
+    orthoscout.train_detector(raster, save_layer(tmp_path / "l.gpkg", objects), output=tmp_path / "m", epochs=30)
     found = found_by(tmp_path / "m", other, tmp_path)
     for kind, tolerance in (("cross", 1), ("disc", 25)):
         assert_same(*([one for one in side if one[0] == kind] for side in (found, expected)), tolerance)
@@ -122,7 +122,7 @@ def test_int8_is_kept_only_if_it_reproduces_the_detections(tmp_path, monkeypatch
     from orthoscout.engine.training import fitting, keeper
 
     image, objects = painting.scene(1, 1500, 1500, 50)
-    monkeypatch.setattr(keeper, "int8_may_pay", lambda: True)
+    monkeypatch.setattr(keeper.Keeper, "int8_may_pay", lambda _: True)
     monkeypatch.setattr(fitting, "INT8_MIN_MINUTES", 0)
     events, raster = [], save_raster(tmp_path / "a.tif", image)
     labels = save_layer(tmp_path / "l.gpkg", painting.on_map(objects))

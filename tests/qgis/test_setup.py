@@ -82,7 +82,6 @@ def test_downloads_go_through_qgiss_proxy_and_its_password_stays_out_of_errors(h
     with pytest.raises(QgsProcessingException, match="Setting up the engine failed") as error:
         run("setupengine")
     listener.settimeout(1)
-    print(error.value)
     request = listener.accept()[0].recv(4096)
     assert request.startswith(b"GET http://index.invalid/uv/") and b"bWU6aHVudGVyMg==" in request
     assert "hunter2" not in str(error.value)
