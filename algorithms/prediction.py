@@ -95,7 +95,8 @@ class Prediction(Algorithm):
             # The first raster's CRS is that of the results, the areas and the extent.
             if not (files := jobs.rasters_in(Path(folder).absolute())):
                 raise jobs.ImageryError(f"There are no rasters in {folder}. Choose another folder.")
-            self._imagery = [rasters.describe(QgsRasterLayer(str(files[0]), files[0].stem))]
+            unstyled = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
+            self._imagery = [rasters.describe(QgsRasterLayer(str(files[0]), files[0].stem, "gdal", unstyled))]
         areas = self.parameterAsSource(parameters, self.AREAS, context)
         field = self.parameterAsString(parameters, self.ZONE_FIELD, context)
         self._areas = None if areas is None else vectors.Drawn(areas, field, jobs.ZONE_FIELDS, context)

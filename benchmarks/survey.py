@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -13,12 +13,17 @@ from pathlib import Path
 import numpy as np
 import pyogrio
 import rasterio
+import torch
 
-from ..engine import api
+from ..engine import api, devices
+from ..engine.monitor import Monitor
 from ..engine.prediction import runtime
+from ..engine.training import starting
 from ..models import card as model_file
+from ..models import catalogue, pretrained, sam
+from ..models import network as networks
 from ..tools.places import DATA, ROOT
-from . import cover, detection_speed, segmentation
+from . import cover, detection_speed, generation, segmentation
 from . import survey_inputs as inputs
 from .harness import WORK, benchmark, cli, in_python, qgis_process, report, run, toolbox, wanted
 
@@ -56,7 +61,7 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def _files(path: Path) -> list[Path]:
-    return [file for file in sorted(path.rglob("*")) if file.suffix.lower() in {".tif", ".jpg"}] or [path]
+    return [file for file in sorted(path.rglob("*")) if file.suffix.lower() in {".tif", ".jpg", ".png"}] or [path]
 
 
 def decoding(path: Path) -> float:
@@ -83,8 +88,25 @@ def prediction(path: Path, model: Path, pixel_m: float) -> float:
     return max(decoding(path), each * pixels / 512**2 * sum(level.zoom**-2 for level in card.levels))
 
 
-def reading(*layers: Path) -> float:
-    return timed(lambda: [pyogrio.raw.read(layer) for layer in layers])
+def reading(*layers: Path, rasters: Sequence[Path] = ()) -> float:
+    """Of rasters, only the headers."""
+    return timed(lambda: ([pyogrio.raw.read(one) for one in layers], [rasterio.open(one).close() for one in rasters]))
+
+
+def sam_encoding() -> float:
+    network = sam.Sam(pretrained.read(starting.fetch(catalogue.SAM, Monitor())))
+    with torch.inference_mode(), devices.autocast(network):
+        return timed(lambda: network.encode(torch.zeros(3, sam.SIDE_PX, sam.SIDE_PX)))
+
+
+def flow_steps() -> float:
+    model = generation.opened(generation.MODEL)
+    return min(timed(lambda: model.pictures(model.card.generating.sites[:1], [0], Monitor())) for _ in range(2))
+
+
+def tracing(model: Path) -> float:
+    loaded = networks.load(model, model_file.read(model)).eval()
+    return timed(lambda: torch.export.export(loaded, (torch.zeros(1, 3, 512, 512),)))
 
 
 def cases() -> list[Case]:
@@ -119,11 +141,21 @@ def cases() -> list[Case]:
         found.append(Case(f"{count:,} results", "evaluate", sides, partial(reading, *sides.values()), RASTERS))
     for name in ("val", "train"):
         folder = DATA / "trees" / name
-        labels = partial(reading, *folder.glob("*.geojson"))
+        labels = partial(reading, *folder.glob("*.geojson"), rasters=_files(folder))
         found.append(Case(f"trees/{name}", "importlabels", {"dataset": folder, "output": layer}, labels, RASTERS))
     for folder in (DATA / "dota", DATA / "aircraft/val"):
         options = {"dataset": folder, "output": OUTPUT / f"tiles-{folder.name}"}
         found.append(Case(folder.name, "exporttiles", options, partial(decoding, folder), RASTERS))
+    crown = min((DATA / "trees/val").glob("*.geojson"), key=lambda file: abs(file.stat().st_size - 2000)).with_suffix(
+        ".tif"
+    )
+    options = {"input": crown, "objects": crown.with_suffix(".geojson"), "output": layer}
+    found.append(Case("one window", "outline", options, sam_encoding, TORCH))
+    found.append(
+        Case("one picture", "generate", {"model": generation.MODEL, "output": OUTPUT / "made.tif"}, flow_steps, TORCH)
+    )
+    options = {"model": finder, "output": OUTPUT / "model.onnx"}
+    found.append(Case("scout", "exportmodel", options, partial(tracing, finder), TORCH))
     product = DATA / "landsat-product"
     options = {"input": next(product.rglob("*_MTL.txt")), "output": OUTPUT / "stack.tif"}
     return [*found, Case("512 px", "stackbands", options, partial(decoding, product), RASTERS)]

@@ -62,18 +62,21 @@ def fused(network: Network) -> Network:
 
 
 def quantise(graph: openvino.Model, images: Iterable[Any]) -> openvino.Model:
-    """`graph` with int8 convolutions, calibrated on `images` (bands, rows, columns). Decoding stays in float."""
+    """`graph` with int8 convolutions, calibrated on `images` (bands, rows, columns).
+
+    Decoding stays in float, and so do the first three convolutions, which lose the most and gain the least.
+    """
     samples = [image[None] for image in images]
-    operations = graph.get_ordered_ops()
-    last = max(index for index, node in enumerate(operations) if node.get_type_name() == "Convolution")
-    decoding = [node.get_friendly_name() for node in operations[last:] if node.get_type_name() != "Constant"]
+    operations = [node for node in graph.get_ordered_ops() if node.get_type_name() not in {"Constant", "Parameter"}]
+    layers = [index for index, node in enumerate(operations) if "Convolution" in node.get_type_name()]
+    exact = [node.get_friendly_name() for node in (*operations[: layers[3]], *operations[layers[-1] :])]
     nncf.disable_logging()
     return nncf.quantize(
         graph.clone(),
         nncf.Dataset(samples),
         subset_size=len(samples),
-        ignored_scope=nncf.Scope(names=decoding, validate=False),
-        advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
+        preset=nncf.QuantizationPreset.MIXED,
+        ignored_scope=nncf.Scope(names=exact, validate=False),
     )
 
 

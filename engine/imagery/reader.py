@@ -20,6 +20,8 @@ from .scene import Scene
 
 #: A curved placement is worked out exactly this many model pixels apart, and interpolated between.
 LATTICE_PX = 32
+#: JPEG 2000 has blocks this large, which are too slow to decode again for the next row of windows.
+LARGE_BLOCK_PX = 1024
 MIN_CACHE_BYTES, MAX_CACHE_BYTES = 48 * 2**20, 512 * 2**20
 
 
@@ -130,8 +132,14 @@ def cache_bytes(scenes: Sequence[Scene], grid: Grid, rows: int) -> int:
         raster = replace(scene.raster, path=members[0], open_options=()) if members else scene.raster
         with suppress(ImageryError), dataset.open_raster(raster) as source:
             height = min(source.height, rows * -grid.transform.e / scene.placement.pixel_units[1])
-            if source.block_shapes[0][1] >= source.width or source.driver == "VRT":
-                needed += 1.3 * height * source.width * sum(np.dtype(kind).itemsize for kind in source.dtypes)
+            tall, wide = source.block_shapes[0]
+            if wide >= min(source.width, LARGE_BLOCK_PX) or source.driver == "VRT":
+                needed += (
+                    1.3
+                    * min(height + tall, source.height)
+                    * source.width
+                    * sum(np.dtype(kind).itemsize for kind in source.dtypes)
+                )
     return int(np.clip(needed, MIN_CACHE_BYTES, MAX_CACHE_BYTES))
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
 from typing import Self
 
@@ -175,7 +176,7 @@ class Scene:
             return np.full(points.shape, self.stated_pixel_size / np.sqrt(self.placement.pixel_units.prod()))
         return measured
 
-    @property
+    @cached_property
     def pixel_size(self) -> float | None:
         """The side in metres of a square as large as a pixel at the scene's centre."""
         metres = self.metres_per_unit(shapely.get_coordinates(self.footprint.centroid))

@@ -89,7 +89,7 @@ def _may_have_gpu() -> bool:
     return bool((apple or shutil.which("nvidia-smi")) and find_spec("torch"))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _compiled(path: str, int8: bool, _version: tuple[int, ...]) -> Compiled:
     graph, weights = (model_file.member(path, name) for name in (model_file.GRAPH, model_file.GRAPH_WEIGHTS))
     try:

@@ -10,7 +10,7 @@ import rasterio
 
 from ...jobs import Predict
 from ...models.card import Card
-from .. import outputs, tables
+from .. import memory, outputs, tables
 from ..imagery.mosaic import Imagery
 from ..imagery.reader import cache_bytes
 from ..monitor import Monitor
@@ -53,6 +53,7 @@ def examined(
             running.enter_context(
                 rasterio.Env(GDAL_CACHEMAX=cache_bytes(scenes[:16], tallest.grid, tallest.window.shape[0]))
             )
+            running.enter_context(memory.recycled())
             imagery = running.enter_context(closing(Imagery(card, job.pixel_size, scenes, monitor)))
 
             def work(piece: Piece) -> tuple[Done, bytes]:

@@ -23,7 +23,7 @@ from .polygons import Regions, Stitcher
 from .runtime import Runtime
 
 #: Layers at full resolution take most of the memory, so windows are smaller than a detector's.
-CORE_PX = 512
+CORE_PX = 576
 
 
 def run(job: Segment, monitor: Monitor) -> Segmented:

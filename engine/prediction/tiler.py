@@ -11,10 +11,13 @@ import numpy as np
 import shapely
 
 from ...models.card import Card, Level
+from ...models.catalogue import DEFAULT_SEGMENTER
 from ..imagery.grid import Grid, Window
 
-CORE_PX = 896
-MARGIN_PX = 64
+#: Larger windows have less overlap, but outgrow the processor's cache and end up slower.
+CORE_PX = 768
+#: A detector's margin holds half of its largest object. The default segmenter needs only some context.
+MARGIN_PX, MASK_MARGIN_PX = 64, 32
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def plan(
     grid: Grid, card: Card, region: shapely.Geometry, imaged: shapely.Geometry, core_px: int = CORE_PX
 ) -> list[Tile]:
     """Tiles that cover `region` at every level, from north to south. `imaged` is the raster's ground."""
-    tiles = []
+    tiles, margin = [], max(MASK_MARGIN_PX, card.stride) if card.architecture == DEFAULT_SEGMENTER else MARGIN_PX
     for level in card.levels:
         coarser = grid.coarser(level.zoom)
         if card.window:
@@ -48,7 +51,10 @@ def plan(
         else:
             # On multiples of the network's stride, a pixel's result doesn't depend on which window holds it.
             cores = coarser.cover(region, side_for(card.channels, core_px), card.stride)
-            tiles += [Tile(level, coarser, core, core.padded(MARGIN_PX)) for core in cores]
+            # Beyond the raster there is only black to see, and a little of that will do.
+            [whole] = coarser.cover(imaged.envelope, 2**30, card.stride)
+            limit = whole.padded(card.stride)
+            tiles += [Tile(level, coarser, core, core.padded(margin).within(limit).around(core)) for core in cores]
     return sorted(tiles, key=lambda tile: -tile.north)
 
 

@@ -149,6 +149,11 @@ class Matches:
     def _paired(self, allowed: Array) -> Array:
         """Each result in turn, the best first, takes the closest object that is free."""
         i, j, closeness = (part[allowed] for part in self.pairs)
+        partners = np.full(len(self.found), -1)
+        # Most pairs have no rival, and need no turn.
+        alone = (np.bincount(i)[i] == 1) & (np.bincount(j)[j] == 1)
+        partners[i[alone]] = j[alone]
+        i, j, closeness = i[~alone], j[~alone], closeness[~alone]
         order = np.lexsort((-j, -closeness, i, -self.found.scores[i]))
         choices = defaultdict(list)
         for result, target in zip(i[order].tolist(), j[order].tolist(), strict=True):
@@ -160,7 +165,6 @@ class Matches:
                 owners[free] = result
             elif self.by_distance:
                 _make_room(result, choices, owners, closed)
-        partners = np.full(len(self.found), -1)
         partners[list(owners.values())] = list(owners)
         return partners
 

@@ -38,7 +38,7 @@ MIN_TRAINING_SECONDS, FEW_STEPS = 3, 100
 READING_SHARE = 0.1
 VALIDATION_PIXELS_A_MINUTE, MAX_VALIDATION_PIXELS = 1e7, 6e7
 #: Quantising and checking take about this long, which only a run of some minutes can spare.
-INT8_SECONDS, INT8_MIN_MINUTES = 7, 3
+INT8_SECONDS, INT8_MIN_MINUTES = 10, 3
 REPORT_SECONDS = 2.5
 #: A GPU takes larger batches in the same time, up to this many times the usual.
 MAX_BATCH_GROWTH = 4

@@ -24,7 +24,7 @@ from .validation import Validation
 INT8_AGREEMENT = 0.99
 #: With fewer detections than this, 99% can't be shown.
 INT8_MIN_DETECTIONS = 100
-INT8_CALIBRATION_WINDOWS = 12
+INT8_CALIBRATION_WINDOWS = 8
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,15 @@ class Keeper:
     def try_int8(self, best: Snapshot) -> None:
         """Switch to int8 if it is faster, and finds the same objects on the held-out ground."""
         threshold = best.card.threshold
-        if self._validation.agreement(self.found, self.found, threshold)[1] < INT8_MIN_DETECTIONS:
+        if self._validation.agreement(self.found, self.found, (threshold, threshold))[1] < INT8_MIN_DETECTIONS:
             return
         graph = graphs.quantise(best.graph, islice(self._validation.images(), INT8_CALIBRATION_WINDOWS))
         found, seconds = self._timed(runtime.Compiled(graph))
-        agreement, count = self._validation.agreement(found, self.found, threshold)
+        # Rounding shifts all scores a little, so int8 gets the threshold that matches the float model's best.
+        nearby = (round(threshold + shift / 100, 2) for shift in sorted(range(-5, 6), key=abs))
+        agreements = {own: self._validation.agreement(found, self.found, (own, threshold)) for own in nearby}
+        threshold = max(agreements, key=agreements.__getitem__)
+        agreement, count = agreements[threshold]
         speed = self._seconds / seconds
         kept = agreement >= INT8_AGREEMENT and speed > 1.1
         self._monitor.log(
@@ -86,7 +90,9 @@ class Keeper:
             f"at {speed:.1f} times the speed, so it is {'kept' if kept else 'not kept'}."
         )
         if kept:
-            card = replace(best.card, int8=True, scores=self._validation.score(found, threshold)[1])
+            card = replace(
+                best.card, int8=True, threshold=threshold, scores=self._validation.score(found, threshold)[1]
+            )
             self.best, self.found = Snapshot(card, best.weights, graph), found
 
     def _runtime(self, snapshot: Snapshot, network: networks.Network) -> runtime.Runtime:

@@ -58,8 +58,8 @@ class Validation[Found]:
         """How far the main score can move without the model being any different."""
         raise NotImplementedError
 
-    def agreement(self, new: Found, old: Found, threshold: float) -> tuple[float, int]:
-        """The share of one model's results that another reproduces, and their number."""
+    def agreement(self, new: Found, old: Found, thresholds: tuple[float, float]) -> tuple[float, int]:
+        """The share of one model's results that another reproduces, each at its threshold, and their number."""
         raise NotImplementedError
 
     def describe(self, found: Found, card: Card, sources: Sequence[Source]) -> tuple[list[str], list[Section]]:

@@ -29,7 +29,7 @@ def home(model, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def proxy(monkeypatch):
+def proxy():
     """QGIS's proxy, with a password. It listens on loopback, and answers nothing."""
     manager = QgsNetworkAccessManager.instance()
     before = QNetworkProxy(manager.fallbackProxy())
@@ -71,7 +71,7 @@ def test_downloads_go_through_qgiss_proxy_and_its_password_stays_out_of_errors(h
     listener, use_proxy = proxy
     use_proxy()
     for name, value in {
-        "PIP_INDEX_URL": "http://index.invalid/",
+        "PIP_INDEX_URL": "https://index.invalid/",
         "PIP_RETRIES": "0",
         "PIP_DEFAULT_TIMEOUT": "1",
     }.items():
@@ -83,7 +83,7 @@ def test_downloads_go_through_qgiss_proxy_and_its_password_stays_out_of_errors(h
         run("setupengine")
     listener.settimeout(1)
     request = listener.accept()[0].recv(4096)
-    assert request.startswith(b"GET http://index.invalid/uv/") and b"bWU6aHVudGVyMg==" in request
+    assert request.startswith(b"CONNECT index.invalid:443") and b"bWU6aHVudGVyMg==" in request
     assert "hunter2" not in str(error.value)
 
 

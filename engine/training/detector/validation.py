@@ -45,10 +45,13 @@ class ObjectValidation(Validation[list[Objects]]):
     def chance(self, scores: dict[str, float]) -> float:
         return 0.01 + 2 / max(scores["objects"], 1)
 
-    def agreement(self, new: list[Objects], old: list[Objects], threshold: float) -> tuple[float, int]:
-        kept = ([objects[objects.scores >= threshold] for objects in side] for side in (new, old))
+    def agreement(self, new: list[Objects], old: list[Objects], thresholds: tuple[float, float]) -> tuple[float, int]:
+        kept = (
+            [objects[objects.scores >= threshold] for objects in side]
+            for side, threshold in zip((new, old), thresholds, strict=True)
+        )
         matches = self._match(list(zip(*kept, strict=True)))
-        return min(matches.precision_recall(threshold)), len(matches.reference)
+        return min(matches.precision_recall(0)), len(matches.reference)
 
     def describe(self, found: list[Objects], card: Card, sources: Sequence[Source]) -> tuple[list[str], list[Section]]:
         pairs, scenes = self._pairs(found), [ground.source.labelled.scene for ground in self.grounds]
