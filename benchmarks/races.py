@@ -15,7 +15,7 @@ from ..tools.places import DATA
 from . import aircraft, cover, detection_speed, segmentation
 from .harness import AVX2_ONLY, WORK, alternate, benchmark, cli, in_python, peer, qgis_process, ratio, report, run
 
-GOOD_AP50, PEER_MINUTES = 0.95, 9
+GOOD_AP50, PEER_MINUTES = 0.95, 7
 OUR_MINUTES = 0.25, 0.35, 0.5, 0.75, 1, 2
 RUNTIMES = {"OpenVINO": "yolo11n_openvino_model", "ONNX Runtime": "yolo11n.onnx"}
 FOUND = WORK / "found.gpkg"

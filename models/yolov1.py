@@ -118,6 +118,7 @@ class Basic(_YoloV1):
     """
 
     CELLS = 7
+    output: Any
     learning_rate = 2e-3
 
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:

@@ -37,11 +37,11 @@ class Window(NamedTuple):
         return Window(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
     def within(self, other: Window) -> Window:
-        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        return Window(*np.maximum(self, other)[:2].tolist(), *np.minimum(self, other)[2:].tolist())
 
     def around(self, other: Window) -> Window:
         """The smallest that holds both."""
-        return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+        return Window(*np.minimum(self, other)[:2].tolist(), *np.maximum(self, other)[2:].tolist())
 
     def slices(self, outer: Window) -> tuple[slice, slice]:
         """Where this lies in an array of `outer`."""

@@ -19,7 +19,7 @@ COMMAND = sys.executable, "-I", "-X", "utf8", Path(__file__).parent.parent / "la
 
 
 def is_member() -> bool:
-    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+    return MEETING in os.environ
 
 
 def lead(job: jobs.Job, count: int, monitor: Monitor) -> Any:

@@ -42,14 +42,14 @@ class _Accelerated(Team):
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[Team]:
-    """With the other processes that PROCESSES or `accelerate launch` started, if any."""
+    """With the other processes that PROCESSES started, if any."""
     if not launching.is_member():
         yield Team(device)
         return
-    if device.type == "cuda" and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > torch.cuda.device_count():
+    if device.type == "cuda" and int(os.environ["WORLD_SIZE"]) > torch.cuda.device_count():
         raise OptionError(f"Each process needs a GPU of its own, and there are {torch.cuda.device_count()}.")
     place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
-    state = accelerate.PartialState(device.type != "cuda", init_method=os.environ.get(launching.MEETING), **place)
+    state = accelerate.PartialState(device.type != "cuda", init_method=os.environ[launching.MEETING], **place)
     try:
         yield _Accelerated(state)
     finally:
