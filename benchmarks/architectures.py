@@ -19,9 +19,9 @@ BACKBONES = {"yolov1-7": "mobilenetv3", "yolov1-14": "mobilenetv3", "prithvi-frc
 #: Minutes, and the target.
 RUNS = {
     "scout": (6, ""),
-    "yolov5n": (4, ""),
-    "yolov5s": (4, ""),
-    "yolov1-7": (8, "mAP50 0.1176"),
+    "yolov5n": (6, ""),
+    "yolov5s": (6, ""),
+    "yolov1-7": (15, "mAP50 0.1176"),
     "yolov1-14": (6, "mAP50 0.1176"),
     "prithvi-frcnn": (15, "mAP50 0.6, with hits scored above 0.5"),
 }

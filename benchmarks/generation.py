@@ -21,9 +21,9 @@ from ..jobs import Generate, LabelJob
 from ..models import catalogue, judges, pretrained
 from ..models.card import Site
 from ..tools.places import DATA
-from .harness import WORK, benchmark, cli, report, run
+from .harness import WORK, benchmark, cli, report, run, wanted
 
-MINUTES, SAMPLES = 30, 100
+MINUTES, SAMPLES = 45, 100
 FOLDER, MODEL, PLAIN = WORK / "chips", WORK / "flowsat.orthoscout", WORK / "flowsat-plain.orthoscout"
 #: For each source, a place and a caption that stand for it.
 SITES = {
@@ -199,8 +199,8 @@ def flowsat_training() -> None:
         report(f"{path.stem}, {MINUTES} minutes on one core", cards.read(str(path)).scores)
 
     with ThreadPoolExecutor() as threads:
-        for training in (threads.submit(train, MODEL), threads.submit(train, PLAIN, "--ignore-metadata")):
-            training.result()
+        runs = {"with": (MODEL,), "without": (PLAIN, "--ignore-metadata")}
+        list(threads.map(lambda name: train(*runs[name]), filter(wanted, runs)))
 
 
 @benchmark

@@ -19,7 +19,7 @@ BOX_WEIGHT, BACKGROUND_WEIGHT = 5.0, 0.5
 #: Of the light backbone's last map. The linear layer grows with it.
 LIGHT_WIDTH = 128
 #: Of the basic head: its hidden units, and its dense matrices' share of the learning rate.
-HIDDEN, DENSE_RATE = 4096, 0.002
+HIDDEN, DENSE_RATE = 4096, 0.0005
 
 
 class _Vgg(nn.Module):
@@ -124,19 +124,20 @@ class Basic(_YoloV1):
     def __init__(self, card: Card, pretrained: Mapping[str, Tensor] | None) -> None:
         super().__init__(card, pretrained)
         cells, values = self.CELLS**2, len(self._priors)
-        self.hidden = _summed(
-            nn.Linear(self.width * cells, HIDDEN), nn.Conv2d(self.width, HIDDEN // cells, 3, padding=1)
-        )
+        self.hidden = _summed(nn.Linear(self.width * cells, HIDDEN), unit(self.width, HIDDEN // cells, 3)[:2])
         self.output = _summed(nn.Linear(HIDDEN, cells * values), nn.Linear(HIDDEN // cells, values))
+        # The light backbone learns its last halving, since a pool would forget where in its cell an object lies.
+        self.halve = nn.MaxPool2d(2) if card.backbone == "vgg16-bn" else unit(self.width, self.width, 3, 2)
         self.output.shared.bias = nn.Parameter(self._priors.clone())
 
     def logits(self, features: Tensor) -> Tensor:
-        pooled, cells = F.max_pool2d(features, 2), self.CELLS**2
+        pooled, cells = self.halve(features), self.CELLS**2
         local = self.hidden.shared(pooled).permute(0, 2, 3, 1).flatten(1)
         hidden = self.hidden.dense(pooled.flatten(1)) + F.pad(local, (0, HIDDEN % cells))
-        hidden = F.dropout(F.leaky_relu(hidden, 0.02), 0.5, self.training)
+        hidden = F.leaky_relu(hidden, 0.02)
         by_cell = hidden[:, : local.shape[1]].unflatten(1, (cells, -1))
-        return self.output.dense(hidden).unflatten(1, (cells, -1)) + self.output.shared(by_cell)
+        dense = self.output.dense(F.dropout(hidden, 0.5, self.training))
+        return dense.unflatten(1, (cells, -1)) + self.output.shared(by_cell)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         dense = {*self.hidden.dense.parameters(), *self.output.dense.parameters()}

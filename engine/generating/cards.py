@@ -10,7 +10,7 @@ from ..imagery.bands import RGB
 from . import large
 
 TASK = "generate"
-SMALL = Shape(4, 3, 32, 3, 32, 384, 48, 2.0)
+SMALL = Shape(4, 3, 32, 3, 32, 384, 16, 2.0)
 SANA = Shape(28, 36, 32, 16, 72, 2304, 32, 2.5)
 SMALL_TOKENS, SANA_TOKENS = 48, 120
 SANA_LICENCE = "Sana (non-commercial) and Gemma's terms"
