@@ -7,6 +7,7 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsApplication,
+    QgsMapLayer,
     QgsMessageLog,
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
@@ -53,7 +54,9 @@ class Runner(QObject):
         feedback.heard.connect(self._hear)
         self._feedback, self.running = feedback, algorithm
         found = QgsApplication.processingRegistry().algorithmById(algorithm)
-        task = QgsProcessingAlgRunnerTask(found, parameters, context, feedback)
+        task = QgsProcessingAlgRunnerTask(
+            found, {name: _by_id(value) for name, value in parameters.items()}, context, feedback
+        )
 
         def ended(results: Results) -> None:
             _alive.pop(task, None)
@@ -91,6 +94,13 @@ class Runner(QObject):
             QgsMessageLog.logMessage(html.escape(event.text), "Orthoscout", Qgis.MessageLevel.Info, False)
         if self._feedback is not None and self.sender() is self._feedback:
             self.heard.emit(event)
+
+
+def _by_id(value: object) -> object:
+    """A layer among the parameters would crash the job's thread if it were removed meanwhile."""
+    if isinstance(value, list):
+        return list(map(_by_id, value))
+    return value.id() if isinstance(value, QgsMapLayer) else value
 
 
 class _Call(QgsTask):

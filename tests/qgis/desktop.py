@@ -1,5 +1,6 @@
 """Driving the real QGIS desktop with the mouse and keyboard. The scripts that use this run inside it."""
 
+import faulthandler
 import os
 import sys
 import time
@@ -22,6 +23,7 @@ def play(script):
 
     def run():
         sys.excepthook = lambda *error: faults.append("".join(traceback.format_exception(*error)))
+        faulthandler.enable(sys.__stdout__)
         try:
             iface.mainWindow().resize(1280, 860)
             iface.mainWindow().activateWindow()

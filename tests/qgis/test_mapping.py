@@ -57,7 +57,7 @@ def test_sample_patches_become_styled_polygons_a_raster_and_hectares(project, tm
     assert hectares == pytest.approx({name: (codes == code).sum() * 0.09 for code, name in NAMES.items()}, rel=0.1)
     unstyled = QgsRasterLayer(result["OUTPUT_RASTER"])
     assert [one.label for one in unstyled.renderer().classes()][:4] == ["other", *legends[0]]
-    with pytest.raises(QgsProcessingException, match="is a model for 'segment'"):
+    with pytest.raises(QgsProcessingException, match="is a model for Segment"):
         run("detect", INPUT=raster, MODEL=model, OUTPUT="memory:")
 
 
