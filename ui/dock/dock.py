@@ -7,7 +7,7 @@ from qgis.PyQt.QtWidgets import QFrame, QVBoxLayout, QWidget
 
 from ...bridge import install
 from .. import widgets
-from . import training
+from . import detecting, training
 from .detecting import Detecting
 from .labelling import Labelling
 from .reviewing import Reviewing
@@ -52,7 +52,6 @@ class Dock(QgsDockWidget):
         self._scroll.setFrameShape(QFrame.Shape.NoFrame)
         self._scroll.setWidget(_column(self._sections))
         self._scroll.widget().layout().addStretch()
-        self._scroll.setMinimumWidth(self.fontMetrics().averageCharWidth() * 52)
         self.setWidget(_column([self.advice, self.set_up, self._scroll]))
 
         # Once, after all that one action changes.
@@ -112,6 +111,12 @@ class Dock(QgsDockWidget):
         self._has_engine = self._has_engine or bool(install.installed())
         for section in self._sections:
             section.refresh()
+        if self.work.runner.running in {training.ALGORITHM, detecting.ALGORITHM}:
+            self.labelling.tool.switch(False)
+        needed = self._scroll.widget().minimumSizeHint().width() + self._scroll.verticalScrollBar().sizeHint().width()
+        self._scroll.setMinimumWidth(
+            max(needed, self._scroll.minimumWidth(), 56 * self.fontMetrics().averageCharWidth())
+        )
         self.set_up.setVisible(not self._has_engine)
         section, text = self._advise()
         self.advice.setText(text)
