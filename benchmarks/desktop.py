@@ -8,7 +8,7 @@ import numpy as np
 import pyogrio
 import shapely
 
-from ..engine import api, boxes
+from ..engine import api
 from ..engine.imagery.scene import Scene
 from ..engine.labels import datasets
 from ..engine.monitor import Monitor
@@ -33,7 +33,7 @@ def _decide(candidates: Path, threshold: float, truth) -> Path:
     """As the panel orders them: those nearest the threshold first."""
     meta, _, geometry, values = pyogrio.raw.read(candidates)
     shapes, columns = shapely.from_wkb(geometry), dict(zip(meta["fields"], values, strict=True))
-    found, _, overlap = boxes.overlaps(shapely.bounds(shapes), shapely.bounds(truth))
+    found, _, overlap = aircraft.objects(shapes).overlaps(aircraft.objects(truth))
     waiting = np.flatnonzero(np.equal(columns[REVIEW_FIELD], None))
     chosen = waiting[np.abs(columns["score"][waiting] - threshold).argsort()[:DECISIONS]]
     columns[REVIEW_FIELD][chosen] = np.where(np.isin(chosen, found[overlap >= 0.5]), ACCEPTED, REJECTED)

@@ -59,6 +59,6 @@ def detect_shift() -> None:
     for moved in (False, True):
         others = [found(*offset, moved) for offset in ((1, 0), (37, 251), (300, 7), (555, 618))]
         same = [min(Matches.of([(other, first)]).precision_recall(0)) for other in others]
-        twice = sum(int((boxes.overlaps(one.boxes, one.boxes)[2] > 0.5).sum()) - len(one) for one in others)
+        twice = sum(int((one.overlaps(one)[2] > 0.5).sum()) - len(one) for one in others)
         what = "Pixels shifted on the map" if moved else "Raster cut at other offsets"
         report(what, f"{min(same):.1%} to {max(same):.1%} of {len(first)} objects, {twice} twice", "99%, none twice")
