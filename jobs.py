@@ -996,6 +996,11 @@ OUTCOMES = HIT, FALSE_ALARM, MISS = "hit", "false alarm", "miss"
 _COLOURS = ("#ffd400", "#00e5ff", "#ff3df0", "#ff6a00", "#7dff3a", "#ff2d55", "#8c7bff", "#ffffff")
 
 
+def doubtful_score(threshold: float, decisions: Collection[str]) -> float:
+    """Where to review next. It climbs with each rejection and falls with each acceptance, until the two are even."""
+    return threshold + 0.015 * sum(1 if word == REJECTED else -1 for word in decisions)
+
+
 def class_colour(index: int) -> tuple[int, ...]:
     """Red, green and blue, so that a class looks the same in rasters, layers and reports."""
     if index < len(_COLOURS):

@@ -12,7 +12,7 @@ from ..engine import api
 from ..engine.imagery.scene import Scene
 from ..engine.labels import datasets
 from ..engine.monitor import Monitor
-from ..jobs import ACCEPTED, REJECTED, REVIEW_FIELD, Raster
+from ..jobs import ACCEPTED, REJECTED, REVIEW_FIELD, Raster, doubtful_score
 from ..tools import desktop
 from ..tools.places import DATA
 from . import aircraft
@@ -30,13 +30,16 @@ def _save(name: str, shapes, crs: str | None = "EPSG:32614", **columns) -> Path:
 
 
 def _decide(candidates: Path, threshold: float, truth) -> Path:
-    """As the panel orders them: those nearest the threshold first."""
+    """In the panel's order."""
     meta, _, geometry, values = pyogrio.raw.read(candidates)
     shapes, columns = shapely.from_wkb(geometry), dict(zip(meta["fields"], values, strict=True))
     found, _, overlap = aircraft.objects(shapes).overlaps(aircraft.objects(truth))
-    waiting = np.flatnonzero(np.equal(columns[REVIEW_FIELD], None))
-    chosen = waiting[np.abs(columns["score"][waiting] - threshold).argsort()[:DECISIONS]]
-    columns[REVIEW_FIELD][chosen] = np.where(np.isin(chosen, found[overlap >= 0.5]), ACCEPTED, REJECTED)
+    right, words = set(found[overlap >= 0.5].tolist()), []
+    for _ in range(DECISIONS):
+        waiting = np.flatnonzero(np.equal(columns[REVIEW_FIELD], None))
+        chosen = waiting[np.abs(columns["score"][waiting] - doubtful_score(threshold, words)).argmin()]
+        words.append(ACCEPTED if chosen in right else REJECTED)
+        columns[REVIEW_FIELD][chosen] = words[-1]
     return _save("reviewed", shapes, **columns)
 
 

@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 from qgis.core import NULL, QgsFeature, QgsFeatureRequest, QgsGeometry, QgsMapLayer, QgsVectorLayer
 
-from ..jobs import ACCEPTED, ADDED, REJECTED, REVIEW_FIELD, OutputError
+from ..jobs import ACCEPTED, ADDED, REJECTED, REVIEW_FIELD, OutputError, doubtful_score
 
 FIELDS = ("class", "score", "source", REVIEW_FIELD)
 DECIDED = f'"{REVIEW_FIELD}" IS NOT NULL'
@@ -59,7 +59,9 @@ class Ledger:
         return right + len(self.waiting) - bisect_left(self.waiting, (confidence,))
 
     def least_certain(self, threshold: float, skipped: Container[int]) -> int | None:
-        """The waiting result whose score is nearest to the model's threshold."""
+        """The waiting result whose score is as likely right as wrong, by the decisions since this was read."""
+        words = [self.decisions[one.id()] for one in self._history if not isinstance(one, int)]
+        threshold = doubtful_score(threshold, words)
         middle = bisect_left(self.waiting, (threshold,))
         nearest = [
             next((self.waiting[index] for index in side if self.waiting[index][1] not in skipped), None)
